@@ -43,7 +43,7 @@ pub(crate) fn describe(path: &Path, id: String) -> Result<(Case, Vec<String>), E
     let mut ops = Vec::new();
     while let Some(node) = nodes.pop() {
         nodes.extend(node.subgraphs().flat_map(|graph| &graph.node));
-        ops.push(node.op_type.clone());
+        ops.push(node.operator().into_owned());
     }
     Ok((case, ops))
 }

@@ -21,7 +21,8 @@ fn decodes_as_built(case: &Case) {
     for (read, built) in theirs.graph.node.iter().zip(&ours.graph.node) {
         let attributes = read.attribute.iter().map(|a| (&a.name, a.i, &a.ints));
         let wanted = built.attribute.iter().map(|a| (&a.name, a.i.unwrap_or(0), &a.ints));
-        assert!(attributes.eq(wanted) && case.ops().contains(&read.op_type), "{}", case.id());
+        let op = opgauge_onnx::signature::name(&read.domain, &read.op_type).into_owned();
+        assert!(attributes.eq(wanted) && case.ops().contains(&op), "{}", case.id());
         assert_eq!((&read.input, &read.output), (&built.input, &built.output), "{}", case.id());
     }
     let weights = theirs.graph.initializer.iter().map(|t| (&t.dims, Some(&t.raw_data[..])));

@@ -27,7 +27,7 @@ impl Fault {
         let before = (model.clone(), inputs.to_vec());
         let opset = model.opset().unwrap();
         let node = &mut model.graph.node[0];
-        let signature = signature::in_force(&node.op_type, opset).unwrap();
+        let signature = signature::in_force(&node.operator(), opset).unwrap();
         let first = node.input.first().cloned().unwrap_or_default();
         match self {
             Self::AttributeIgnored(name) => {

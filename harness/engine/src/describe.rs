@@ -55,7 +55,7 @@ pub(crate) fn digest(built: &Built) -> String {
 pub fn node(node: &NodeProto) -> Node {
     Node {
         name: node.label().to_owned(),
-        op: node.op_type.clone(),
+        op: node.operator().into_owned(),
         inputs: node.input.clone(),
         outputs: node.output.clone(),
         attributes: node.attribute.iter().map(attribute).collect(),

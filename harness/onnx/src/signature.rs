@@ -1,7 +1,10 @@
-//! The facts of every operator version in the default domain: parameters, types and defaults.
+//! The facts of every operator version: parameters, types and defaults.
 //!
-//! `scripts/signatures.py` writes the table from the `onnx` Python package.
+//! The table has ONNX's default domain and ONNX Runtime's contrib operators, and
+//! `scripts/signatures.py` writes it. An operator's name is its `op_type`, with its domain in front
+//! where ONNX has an operator of that name too: `MatMulNBits`, but `com.microsoft.Attention`.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
@@ -26,7 +29,11 @@ const PREFERRED_OPSET: i64 = 11;
 #[derive(Debug, Deserialize)]
 pub struct Signature {
     pub op: String,
-    /// The opset that introduced this version.
+    /// Empty for the default domain.
+    #[serde(default)]
+    pub domain: String,
+    /// The opset of its domain that introduced this version. Contrib operators have only version 1,
+    /// and so are in force whatever the opset of the default domain.
     pub since: i64,
     /// The last opset at which this version is in force.
     #[serde(skip)]
@@ -75,6 +82,16 @@ pub struct Attribute {
 }
 
 impl Signature {
+    /// The name that a node gives, beside the domain.
+    pub fn op_type(&self) -> &str {
+        self.op.rsplit('.').next().unwrap_or(&self.op)
+    }
+
+    /// Whether ONNX Runtime defines the operator, and ONNX does not.
+    pub fn is_contrib(&self) -> bool {
+        TABLE[self.op.as_str()].is_contrib
+    }
+
     /// The opsets from [`MIN_OPSET`] at which this version is in force.
     pub fn opsets(&self) -> RangeInclusive<i64> {
         self.since.max(MIN_OPSET)..=self.until
@@ -125,15 +142,18 @@ fn type_sets<'de, D: Deserializer<'de>>(sets: D) -> Result<BTreeMap<String, Vec<
 /// An operator's lines of the table, parsed on first use.
 #[derive(Default)]
 struct History {
+    is_contrib: bool,
     lines: Vec<&'static str>,
     versions: OnceLock<Vec<Signature>>,
 }
 
 static TABLE: LazyLock<HashMap<&str, History>> = LazyLock::new(|| {
     let mut table = HashMap::<_, History>::default();
-    for line in include_str!("../data/signatures.jsonl").lines() {
+    let standard = include_str!("../data/signatures.jsonl").lines().map(|line| (line, false));
+    let contrib = include_str!("../data/contrib.jsonl").lines().map(|line| (line, true));
+    for (line, is_contrib) in standard.chain(contrib) {
         let op = line.split('"').nth(3).expect("each line opens with its operator");
-        table.entry(op).or_default().lines.push(line);
+        table.entry(op).or_insert(History { is_contrib, ..History::default() }).lines.push(line);
     }
     table
 });
@@ -144,9 +164,24 @@ pub fn operators() -> impl Iterator<Item = &'static str> {
     NAMES.iter().copied()
 }
 
-/// The proper spelling of an operator's name given in any letter case.
+/// The name of the operator `op_type` of `domain`, known or not. The default domain is empty.
+pub fn name<'a>(domain: &str, op_type: &'a str) -> Cow<'a, str> {
+    match history(op_type).first() {
+        Some(known) if known.domain != domain => {
+            format!("{}.{op_type}", if domain.is_empty() { "ai.onnx" } else { domain }).into()
+        }
+        _ => op_type.into(),
+    }
+}
+
+/// The proper spelling of an operator's name given in any letter case, with its domain or without.
 pub fn resolve(name: &str) -> Result<&'static str, Error> {
-    operators().find(|op| op.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+    let spelt = |name: &str| operators().find(|op| op.eq_ignore_ascii_case(name));
+    let in_domain = || {
+        let (domain, op_type) = name.trim().rsplit_once('.')?;
+        spelt(op_type).filter(|op| history(op)[0].domain.eq_ignore_ascii_case(domain))
+    };
+    spelt(name.trim()).or_else(in_domain).ok_or_else(|| {
         malformed!("`{name}` is not an ONNX operator{}", did_you_mean(name, operators()))
     })
 }
@@ -173,6 +208,13 @@ pub fn versions(op: &str) -> impl Iterator<Item = &'static Signature> + use<> {
 /// The version of `op` in force at `opset`, which may be a deprecated one.
 pub fn in_force(op: &str, opset: i64) -> Option<&'static Signature> {
     history(op).iter().find(|version| (version.since..=version.until).contains(&opset))
+}
+
+/// The version that a node of `op` means in a user's model, which imports `opset` of its domain.
+pub fn meant(op: &str, opset: i64) -> Option<&'static Signature> {
+    // ONNX Runtime had LayerNormalization before ONNX did, and still writes it at any opset.
+    let first = if op == "LayerNormalization" { 17 } else { 1 };
+    in_force(op, opset.clamp(first, MAX_OPSET))
 }
 
 /// The opset in `range` that the most toolchains accept.
@@ -204,7 +246,21 @@ mod tests {
 
     #[test]
     fn every_line_of_the_table_parses() {
-        assert_eq!(operators().map(|op| history(op).len()).sum::<usize>(), 645);
+        let (contrib, standard): (Vec<_>, Vec<_>) =
+            operators().flat_map(history).partition(|version| version.is_contrib());
+        assert_eq!(standard.len(), 645);
+        assert!(!contrib.is_empty() && contrib.iter().all(|version| version.since == 1));
+    }
+
+    #[test]
+    fn a_name_has_its_domain_only_where_it_would_be_ambiguous() {
+        assert_eq!(name("com.microsoft", "MatMulNBits"), "MatMulNBits");
+        assert_eq!(name("com.microsoft", "Gelu"), "com.microsoft.Gelu");
+        assert_eq!((name("", "Gelu"), name("acme", "Gelu")), ("Gelu".into(), "acme.Gelu".into()));
+        assert_eq!(name("", "MatMulNBits"), "ai.onnx.MatMulNBits");
+        assert_eq!(resolve("com.microsoft.matmulnbits").unwrap(), "MatMulNBits");
+        assert_eq!(resolve("com.microsoft.gelu").unwrap(), "com.microsoft.Gelu");
+        assert!(resolve("com.microsoft.Relu").is_err());
     }
 
     #[test]

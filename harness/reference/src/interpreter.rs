@@ -201,14 +201,16 @@ impl<'a> Scope<'a> {
     }
 
     fn run_operator(&self, node: &NodeProto, inputs: Vec<Option<Value>>) -> Result<Vec<Value>> {
-        let op = node.op_type.as_str();
-        if !node.in_default_domain() {
-            return Err(Error::Unsupported(format!("domain `{}` is not covered", node.domain)));
-        }
-        let opset = self
-            .opset
-            .ok_or_else(|| invalid!("the model imports no opset of the default domain"))?;
-        let Some(signature) = signature::in_force(op, opset) else {
+        let (op, domain) = (&*node.operator(), &node.domain);
+        let opset = if node.in_default_domain() {
+            self.opset.ok_or_else(|| invalid!("the model imports no opset of the default domain"))
+        } else if signature::history(op).is_empty() {
+            Err(Error::Unsupported(format!("this operator of domain `{domain}` is not covered")))
+        } else {
+            let opset = self.model.opset_of(domain);
+            opset.ok_or_else(|| invalid!("the model imports no opset of domain `{domain}`"))
+        }?;
+        let Some(signature) = signature::meant(op, opset) else {
             require!(signature::history(op).is_empty(), "it does not exist at opset {opset}");
             let hint = did_you_mean(op, signature::operators());
             return Err(Error::Unsupported(format!("it is not an ONNX operator{hint}")));

@@ -45,7 +45,7 @@ pub fn evaluate(
             }
         }
     }
-    let elementwise = model.graph.node.iter().all(|node| ops::is_elementwise(&node.op_type))
+    let elementwise = model.graph.node.iter().all(|node| ops::is_elementwise(&node.operator()))
         && model.graph.initializer.iter().flat_map(|weights| &weights.dims).all(|&dim| dim == 1);
     let outputs =
         model.graph.output.iter().zip(values).zip(spreads).map(|((declared, value), spread)| {
@@ -56,7 +56,7 @@ pub fn evaluate(
                 "output `{name}` is declared {declared_dtype}, but its node gives {dtype}"
             );
             let producer = model.graph.node.iter().find(|node| node.output.contains(name));
-            let range = producer.and_then(|node| ops::find(&node.op_type)?.range.clone());
+            let range = producer.and_then(|node| ops::find(&node.operator())?.range.clone());
             let spread = spread.iter().map(|deviation| DEVIATIONS * deviation);
             let mut expected = Expected::new(name, &value, errors, spread);
             expected.compound = propagated || math.has_summed();

@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, op: &str, outputs: Vec<String>, depth: usize) -> Result<(), Mistake> {
-        if !is_name(op) || !self.eat('(') {
+        if !op.split('.').all(is_name) || !self.eat('(') {
             return Err(self.unexpected("an operator and `(`"));
         }
         let (operands, named) = self.sequence(')', depth + 1)?;

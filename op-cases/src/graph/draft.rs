@@ -66,7 +66,7 @@ impl<'i> Draft<'i> {
             _ => None,
         };
         let stated = self.attributes.iter().find_map(from_attribute).filter(|_| position == 0);
-        let unstated = || match (self.version.dtypes(formal), self.version.op.as_str()) {
+        let unstated = || match (self.version.dtypes(formal), self.version.op_type()) {
             ([only], _) => Some(*only),
             (_, "QuantizeLinear") => Some(DType::U8),
             (_, "DequantizeLinear") => inputs.get(1)?.1,

@@ -65,9 +65,10 @@ pub(crate) fn assemble(spec: &Spec, cell: &Cell, set: u64) -> Result<Assembly, F
     let mut model = ModelProto::new(builder.graph, cell.opset);
     if !builder.functions.is_empty() {
         model.opset_import.push(OperatorSetIdProto { domain: LOCAL_DOMAIN.into(), version: 1 });
-        for Function { mut proto, .. } in builder.functions {
-            proto.opset_import = model.opset_import.clone();
-            model.functions.push(proto);
+        model.functions.extend(builder.functions.into_iter().map(|Function { proto, .. }| proto));
+        model.import_domains();
+        for function in &mut model.functions {
+            function.opset_import = model.opset_import.clone();
         }
         model.set_lowest_ir_version();
     }

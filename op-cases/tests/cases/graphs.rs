@@ -107,3 +107,13 @@ fn a_variable_may_use_another() {
     let built = build(&read(text).unwrap(), "Sin/11/f32/x,n=4");
     assert_eq!(built.data_sets[0].inputs[0].1.shape(), [2, 5]);
 }
+
+#[test]
+fn a_contrib_operator_gets_its_domain_and_its_import() {
+    let text = "name = 'G'\n[[case]]\nname = 'x'\ninputs.x = { shape = [3] }
+        nodes = ['y = Gelu(com.microsoft.Gelu(QuickGelu(x)))']";
+    let model = build(&read(text).unwrap(), "G/20/f32/x").model;
+    let nodes: Vec<_> = model.graph.node.iter().map(|n| (&*n.domain, &*n.op_type)).collect();
+    assert_eq!(nodes, [("com.microsoft", "QuickGelu"), ("com.microsoft", "Gelu"), ("", "Gelu")]);
+    assert_eq!((model.opset(), model.opset_of("com.microsoft")), (Some(20), Some(1)));
+}

@@ -1,5 +1,6 @@
 //! Builds and inspects models, graphs and nodes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{
@@ -20,7 +21,7 @@ impl OperatorSetIdProto {
 }
 
 impl ModelProto {
-    /// A model at `opset`, with the lowest IR version that is valid for it.
+    /// A model at `opset`, with the other imports and the lowest IR version that are valid for it.
     pub fn new(graph: GraphProto, opset: i64) -> Self {
         let mut model = Self {
             producer_name: "opgauge".into(),
@@ -28,8 +29,33 @@ impl ModelProto {
             graph,
             ..Self::default()
         };
+        model.import_domains();
         model.set_lowest_ir_version();
         model
+    }
+
+    /// Imports the domain of each known operator that lacks it. Call again after adding nodes.
+    pub fn import_domains(&mut self) {
+        let functions = self.functions.iter().flat_map(|function| &function.node);
+        let mut nodes: Vec<_> = self.graph.node.iter().chain(functions).collect();
+        while let Some(node) = nodes.pop() {
+            nodes.extend(node.subgraphs().flat_map(|graph| &graph.node));
+            if !node.in_default_domain()
+                && self.opset_import.iter().all(|import| import.domain != node.domain)
+                && let Some(known) = signature::history(&node.operator()).last()
+            {
+                let import =
+                    OperatorSetIdProto { domain: node.domain.clone(), version: known.since };
+                self.opset_import.push(import);
+            }
+        }
+    }
+
+    /// The version of a domain other than the default one, in the model or else in a function.
+    pub fn opset_of(&self, domain: &str) -> Option<i64> {
+        let functions = self.functions.iter().flat_map(|function| &function.opset_import);
+        let mut imports = self.opset_import.iter().chain(functions);
+        imports.find(|import| import.domain == domain).map(|import| import.version)
     }
 
     /// The version of the default domain.
@@ -100,7 +126,8 @@ impl GraphProto {
     /// The distinct operators of this graph's own nodes, in order of first use.
     pub fn ops(&self) -> Vec<String> {
         let mut seen = HashSet::new();
-        self.node.iter().map(|node| &node.op_type).filter(|&op| seen.insert(op)).cloned().collect()
+        let ops = self.node.iter().map(NodeProto::operator);
+        ops.filter(|op| seen.insert(op.clone())).map(Cow::into_owned).collect()
     }
 
     /// The names that the graph reads from an enclosing one.
@@ -115,13 +142,17 @@ impl GraphProto {
 }
 
 impl NodeProto {
+    /// A node of the operator that [`signature`] calls `op`, in that operator's domain.
     pub fn new(
         op: impl Into<String>,
         inputs: impl IntoIterator<Item = impl Into<String>>,
         outputs: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
+        let op = op.into();
+        let known = signature::history(&op).first();
         Self {
-            op_type: op.into(),
+            domain: known.map(|known| known.domain.clone()).unwrap_or_default(),
+            op_type: known.map_or(op, |known| known.op_type().to_owned()),
             input: inputs.into_iter().map(Into::into).collect(),
             output: outputs.into_iter().map(Into::into).collect(),
             ..Self::default()
@@ -137,6 +168,11 @@ impl NodeProto {
 
     pub fn find_attribute(&self, name: &str) -> Option<&AttributeProto> {
         self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+
+    /// The operator's name in tables and reports, which tells domains apart as `op_type` does not.
+    pub fn operator(&self) -> Cow<'_, str> {
+        signature::name(if self.in_default_domain() { "" } else { &self.domain }, &self.op_type)
     }
 
     pub fn in_default_domain(&self) -> bool {
