@@ -8,6 +8,7 @@ mod command;
 pub mod diff;
 mod element;
 mod error;
+pub mod findings;
 mod gate;
 mod history;
 mod host;

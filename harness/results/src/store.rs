@@ -5,6 +5,7 @@ use std::path::Path;
 
 use opgauge_onnx::file;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::{Error, FORMAT, JOURNAL_FILE, Journal, Run};
 
@@ -85,6 +86,20 @@ fn read_file(path: &Path) -> Result<Run, Error> {
     }
     check(&run).map_err(malformed)?;
     Ok(run)
+}
+
+/// Reads one of the small JSON records, which a message calls a `kind`.
+pub(crate) fn read_record<T: DeserializeOwned>(
+    path: &Path,
+    kind: &'static str,
+) -> Result<T, Error> {
+    let bytes = file::read(path, MAX_RESULTS_BYTES)?;
+    let text = file::decode_text(&bytes).map_err(|error| error.in_file(path))?;
+    refuse_newer(path, text.as_bytes())?;
+    serde_json::from_str(&text).map_err(|error| match error.is_eof() {
+        true => Error::Truncated { path: path.to_owned() },
+        false => Error::Malformed { path: path.to_owned(), kind, cause: error.to_string() },
+    })
 }
 
 /// A newer format may fail to parse in any way, so its version is read alone.

@@ -1,0 +1,121 @@
+//! The record of findings.json: one entry for each cause of deviating results.
+
+use std::path::Path;
+
+use opgauge_onnx::file;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::backend::unversioned;
+use crate::store::read_record;
+use crate::{Error, FORMAT, Status};
+
+pub const FINDINGS_FILE: &str = "findings.json";
+
+/// The content of findings.json.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub format: u32,
+    pub tool_version: Option<String>,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+}
+
+/// One cause on one backend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// See [`id`]. Two versions of a toolchain that share a cause share its id.
+    pub id: String,
+    /// The backend's id.
+    pub backend: String,
+    pub kind: Kind,
+    /// The worst status that the cause led to.
+    pub status: Status,
+    pub title: String,
+    /// The operators involved, in alphabetical order.
+    pub ops: Vec<String>,
+    /// The ids of the cases that it accounts for.
+    pub cases: Vec<String>,
+    /// The one of them that shows it best.
+    pub example: String,
+    /// The vendor's own line for the example, or what the judge found in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What the example has besides its operators, and could not do without: `an empty tensor`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
+    /// Whether the example passes with the backend's optimiser off. Absent if that was not tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub optimiser: Option<bool>,
+    /// How many of the graphs that `explore` made failed for this cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graphs: Option<u64>,
+    /// The example was not shrunk to the end, so it may be another finding under a new id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
+}
+
+/// What sort of thing a finding is, from the one that hurts a user most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// The backend breaks the spec, or breaks down.
+    Defect,
+    /// The backend declines the model.
+    Refusal,
+    /// The answer is right, but was computed on another device.
+    Fallback,
+    /// The hardware is known to work this way.
+    Limit,
+}
+
+/// The id of a `cause` on a backend. The backend's version plays no part, and the cause must be
+/// worded without anything that varies between runs, such as a case's name or a count.
+pub fn id(backend: &str, cause: &str) -> String {
+    format!("{:08x}", xxh3_64(format!("{}\0{cause}", unversioned(backend)).as_bytes()) as u32)
+}
+
+impl Finding {
+    /// Whether both are of one backend, at any versions.
+    pub fn shares_backend(&self, other: &Self) -> bool {
+        unversioned(&self.backend) == unversioned(&other.backend)
+    }
+}
+
+impl Findings {
+    pub fn new(findings: Vec<Finding>) -> Self {
+        Self { format: FORMAT, tool_version: Some(env!("CARGO_PKG_VERSION").to_owned()), findings }
+    }
+
+    /// Reads a findings file, or the one in a folder.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let path = if path.is_dir() { &path.join(FINDINGS_FILE) } else { path };
+        read_record(path, "findings file")
+    }
+
+    /// Writes `dir/findings.json` atomically.
+    pub fn write(&self, dir: &Path) -> Result<(), Error> {
+        Ok(file::write_json(&dir.join(FINDINGS_FILE), self)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_depends_on_the_cause_and_the_options_but_not_on_the_version() {
+        let known = id("mnn@3.6.1:precision=low", "wrong Relu");
+        assert_eq!(known, id("mnn@3.7.0:precision=low", "wrong Relu"));
+        assert_ne!(known, id("mnn@3.6.1", "wrong Relu"));
+        assert_ne!(known, id("mnn@3.6.1:precision=low", "wrong Abs"));
+    }
+
+    #[test]
+    fn the_sample_of_format_1_opens() {
+        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/findings-1.json");
+        let Findings { findings, .. } = Findings::read(&sample).unwrap();
+        let read: Vec<_> = findings.iter().map(|it| (it.kind, it.optimiser)).collect();
+        assert_eq!(read, [(Kind::Defect, None), (Kind::Defect, Some(true))]);
+    }
+}
