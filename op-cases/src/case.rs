@@ -30,6 +30,8 @@ pub(crate) enum Origin {
     Generated(Arc<Spec>, Cell),
     /// A folder in the ONNX test layout.
     Folder(PathBuf),
+    /// Made by code, with no file behind it.
+    Value(Arc<Built>),
 }
 
 /// A case's model and data. A generated model leaves its outputs' types and shapes undeclared.
@@ -61,6 +63,30 @@ pub(crate) fn id(spec: &Spec, cell: &Cell) -> String {
 }
 
 impl Case {
+    /// A case with no file behind it. The model's outputs need not declare their types.
+    pub fn new(
+        id: impl Into<String>,
+        model: ModelProto,
+        data_sets: Vec<Vec<(String, Tensor)>>,
+    ) -> Self {
+        let data_sets = data_sets.into_iter().map(|inputs| DataSet { inputs, stored: None });
+        Self::of(id, Built { model, data_sets: data_sets.collect(), independent: false })
+    }
+
+    /// As [`Self::new`], for data that has stored outputs or was drawn independently at random.
+    pub fn of(id: impl Into<String>, built: Built) -> Self {
+        let graph = &built.model.graph;
+        let fed = || built.data_sets.iter().take(1).flat_map(|set| &set.inputs).map(|it| &it.1);
+        Self {
+            id: id.into(),
+            ops: graph.ops().into(),
+            opset: built.model.opset().unwrap_or(0),
+            dtype: folders::first_dtype(graph).or(fed().next().map(Tensor::dtype)),
+            elements: fed().map(Tensor::len).fold(folders::weights(graph), usize::saturating_add),
+            origin: Origin::Value(Arc::new(built)),
+        }
+    }
+
     pub(crate) fn generated(
         spec: &Arc<Spec>,
         cell: Cell,
@@ -100,14 +126,14 @@ impl Case {
     pub fn why(&self) -> &str {
         match &self.origin {
             Origin::Generated(spec, _) => &spec.why,
-            Origin::Folder(_) => "",
+            Origin::Folder(_) | Origin::Value(_) => "",
         }
     }
 
     /// The model's file, for a case that is a user's folder.
     pub fn model_path(&self) -> Option<PathBuf> {
         match &self.origin {
-            Origin::Generated(..) => None,
+            Origin::Generated(..) | Origin::Value(_) => None,
             Origin::Folder(path) => Some(path.join(opgauge_onnx::folder::MODEL_FILE)),
         }
     }
@@ -120,6 +146,7 @@ impl Case {
     pub fn build(&self) -> Result<Built, Error> {
         match &self.origin {
             Origin::Folder(path) => folders::build(path),
+            Origin::Value(built) => Ok(Built::clone(built)),
             Origin::Generated(spec, cell) => {
                 let Assembly { model, inputs, independent } = assemble(spec, cell, 0)?;
                 Ok(Built { model, data_sets: vec![DataSet { inputs, stored: None }], independent })
@@ -131,7 +158,7 @@ impl Case {
     /// Zero stands in for NaN and infinity, which have no range.
     pub fn calibration(&self) -> Result<Vec<Vec<(String, Tensor)>>, Error> {
         let mut sets: Vec<_> = match &self.origin {
-            Origin::Folder(_) => {
+            Origin::Folder(_) | Origin::Value(_) => {
                 self.build()?.data_sets.into_iter().map(|set| set.inputs).collect()
             }
             Origin::Generated(spec, cell) => {

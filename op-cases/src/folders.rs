@@ -29,13 +29,12 @@ pub(crate) fn describe(path: &Path, id: String) -> Result<(Case, Vec<String>), E
     let graph = &model.graph;
     let sizes = graph.input.iter().filter_map(|input| input.dims());
     let sizes = sizes.map(|dims| product(dims.iter().map(|dim| dim.size().unwrap_or(1))));
-    let weights = graph.initializer.iter().map(|t| product(t.dims.iter().map(|&dim| dim as usize)));
     let case = Case {
         id,
         ops: graph.ops().into(),
         opset: model.opset().unwrap_or(0),
         dtype: first_dtype(graph),
-        elements: sizes.chain(weights).fold(0, usize::saturating_add),
+        elements: sizes.fold(weights(graph), usize::saturating_add),
         origin: Origin::Folder(path.to_owned()),
     };
     let functions = model.functions.iter().flat_map(|function| &function.node);
@@ -52,7 +51,13 @@ fn product(dims: impl Iterator<Item = usize>) -> usize {
     dims.fold(1, usize::saturating_mul)
 }
 
-fn first_dtype(graph: &GraphProto) -> Option<DType> {
+/// How many elements the graph's weights have.
+pub(crate) fn weights(graph: &GraphProto) -> usize {
+    let sizes = graph.initializer.iter().map(|t| product(t.dims.iter().map(|&dim| dim as usize)));
+    sizes.fold(0, usize::saturating_add)
+}
+
+pub(crate) fn first_dtype(graph: &GraphProto) -> Option<DType> {
     let node = graph.node.first()?;
     let name = node.input.iter().chain(&node.output).find(|name| !name.is_empty())?;
     let mut declared = graph.input.iter().chain(&graph.output).chain(&graph.value_info);

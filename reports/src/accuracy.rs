@@ -72,11 +72,11 @@ impl Totals {
     fn new(table: &Table, dtype: Option<DType>) -> Self {
         let backends = 0..table.run.backends.len();
         let has_a_say =
-            |backend: &usize| table.column(*backend).any(|(_, r)| is_measured(r.status));
+            |backend: &usize| table.column(*backend).any(|(_, r)| is_measured(*r.status));
         let measured: Vec<usize> = backends.clone().filter(has_a_say).collect();
         let on_all = |row: &Row, holds: fn(Status) -> bool| {
             let mut results = measured.iter().map(|&backend| row.results[backend]);
-            results.all(|result| result.is_some_and(|result| holds(result.status)))
+            results.all(|result| result.is_some_and(|result| holds(*result.status)))
         };
         let rows: Vec<&Row> = (table.rows.iter())
             .filter(|row| dtype.is_none() || row.case.dtype == dtype)
@@ -111,7 +111,7 @@ fn results_of<'a>(rows: &[&Row<'a>], backend: usize) -> Vec<&'a CaseResult> {
 /// Over every case, so that the divisor is the same whatever any backend refuses. A right answer
 /// with no figure, such as an empty tensor, earns nothing either, on every backend alike.
 fn mean_bits(rows: &[&Row], backend: usize) -> Option<f64> {
-    let bits = results_of(rows, backend).into_iter().filter(|result| is_answer(result.status));
+    let bits = results_of(rows, backend).into_iter().filter(|result| is_answer(*result.status));
     let bits = bits.filter_map(|result| result.metrics.effective_bits);
     let sum: f64 = bits.filter(|bits| bits.is_finite()).map(|bits| bits.max(0.0)).sum();
     (!rows.is_empty()).then(|| sum / rows.len() as f64)
@@ -121,13 +121,13 @@ fn mean_bits(rows: &[&Row], backend: usize) -> Option<f64> {
 pub fn compare<'a>(table: &'a Table) -> Vec<Comparison<'a>> {
     let mut groups = BTreeMap::<_, Vec<&Row>>::new();
     for row in &table.rows {
-        if row.results.iter().flatten().any(|result| is_answer(result.status)) {
+        if row.results.iter().flatten().any(|result| is_answer(*result.status)) {
             groups.entry((&row.subject, row.case.dtype)).or_default().push(row);
         }
     }
     let cell = |rows: &[&Row], backend| {
         let mut answers = results_of(rows, backend);
-        answers.retain(|result| is_answer(result.status));
+        answers.retain(|result| is_answer(*result.status));
         Cell {
             answered: answers.len(),
             worst: Figures::at(Quantile::Worst, &answers),

@@ -73,7 +73,7 @@ fn groups<'a>(nodes: impl Iterator<Item = &'a AuditedNode>) -> Vec<Vec<&'a Audit
     let mut groups: Vec<Vec<&AuditedNode>> = Vec::new();
     let story = |node: &'a AuditedNode| {
         let remedy = node.instead.as_ref().map(|it| (&it.rule, &it.limits));
-        (&node.op, node.finding.status, node.finding.stage, remedy)
+        (&node.op, *node.finding.status, node.finding.stage, remedy)
     };
     for node in nodes {
         match groups.iter_mut().find(|group| story(group[0]) == story(node)) {
@@ -81,7 +81,7 @@ fn groups<'a>(nodes: impl Iterator<Item = &'a AuditedNode>) -> Vec<Vec<&'a Audit
             None => groups.push(vec![node]),
         }
     }
-    groups.sort_by_key(|group| rank(group[0].finding.status));
+    groups.sort_by_key(|group| rank(*group[0].finding.status));
     groups
 }
 

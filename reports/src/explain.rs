@@ -51,7 +51,7 @@ pub fn gate_failures(run: &Run, gate: &Gate) -> Option<String> {
     // A run's summary has already shown what `--check` fails on, but not which results are flaky.
     let passed = failed.is_empty();
     failed.retain(|(result, _)| matches!(gate, Gate::Baseline(_)) || result.is_flaky());
-    let listed = excerpt(&failed, RESULTS_LISTED, |(r, _)| (&r.backend, &r.ops, r.status));
+    let listed = excerpt(&failed, RESULTS_LISTED, |(r, _)| (&r.backend, &r.ops, *r.status));
     let line = |(r, ruling): &(&CaseResult, Ruling)| {
         printable(&format!("  {} on {}: {}", r.case, r.backend, headline(r, ruling)))
     };

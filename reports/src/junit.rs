@@ -37,7 +37,7 @@ pub fn junit(run: &Run, gate: &Gate) -> String {
 
 fn test(run: &Run, gate: &Gate, result: &CaseResult) -> TestCase {
     let ruling = gate.rule(run, result);
-    let mut status = match result.status {
+    let mut status = match *result.status {
         Status::Error | Status::Crash | Status::Timeout if ruling.fails() => {
             TestCaseStatus::non_success(NonSuccessKind::Error)
         }
@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn failures_refusals_and_a_missing_shard_are_told_apart_and_text_stays_text() {
-        let result = |case, status| CaseResult::new(case, "b", status);
+        let result =
+            |case, status: Status| CaseResult::new(case, "b", status.name().parse().unwrap());
         let run = Run {
             backends: vec![BackendRecord::new("b", "standard")],
             results: vec![

@@ -67,7 +67,7 @@ fn title(layers: &Layers) -> String {
 
 fn tally(layers: &Layers) -> String {
     let mut counts = BTreeMap::<Status, usize>::new();
-    layers.nodes.iter().for_each(|node| *counts.entry(node.status).or_default() += 1);
+    layers.nodes.iter().for_each(|node| *counts.entry(*node.status).or_default() += 1);
     let counts = counts.iter().map(|(status, &count)| format!(", {} {status}", number(count)));
     let folded = match layers.folded {
         0 => String::new(),
@@ -78,7 +78,7 @@ fn tally(layers: &Layers) -> String {
 
 /// What can be said when no node is a culprit.
 fn acquittal(layers: &Layers) -> &'static str {
-    let judged = |node: &Layer| matches!(node.status, Status::Pass | Status::Fallback);
+    let judged = |node: &Layer| matches!(*node.status, Status::Pass | Status::Fallback);
     match layers.nodes.iter().filter(|node| judged(node)).count() {
         0 => "No node could be judged.",
         count if count == layers.nodes.len() => "No node is at fault.",

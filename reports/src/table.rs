@@ -43,7 +43,7 @@ impl<'a> Table<'a> {
 
     pub fn tally(&self, backend: usize) -> Tally {
         let mut tally = Tally::default();
-        self.column(backend).for_each(|(_, result)| tally.add(result.status));
+        self.column(backend).for_each(|(_, result)| tally.add(*result.status));
         tally
     }
 }

@@ -36,11 +36,13 @@ impl<'a> Job<'a> {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Outcome {
-    /// The outputs for each set of inputs, as the backend gave them: their number, shapes and
-    /// types are for the judge to check.
-    pub result: Result<Vec<Vec<Tensor>>, Failure>,
+    /// The outputs for each set of inputs that was answered, as the backend gave them: their
+    /// number, shapes and types are for the judge to check.
+    pub answers: Vec<Option<Vec<Tensor>>>,
+    /// Why a set has no answer: a breakdown if there was one, or else the first refusal.
+    pub failure: Option<Failure>,
     pub placement: Placement,
     pub nodes: Vec<NodePlacement>,
     pub notes: Vec<String>,
@@ -51,6 +53,22 @@ pub struct Outcome {
     pub log: String,
     /// A failure of the first attempt that a fresh process did not repeat.
     pub unconfirmed: Option<Failure>,
+}
+
+impl Outcome {
+    /// That of a backend which answered every set, and said nothing else.
+    pub fn answered(sets: impl IntoIterator<Item = Vec<Tensor>>) -> Self {
+        Self { answers: sets.into_iter().map(Some).collect(), ..Self::default() }
+    }
+
+    /// The outputs for one set of inputs, if the backend gave any.
+    pub fn answer(&self, set: usize) -> Option<&[Tensor]> {
+        self.answers.get(set)?.as_deref()
+    }
+
+    pub(crate) fn failure_kind(&self) -> Option<FailureKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -91,11 +109,12 @@ pub enum Stage {
 }
 
 /// Where the nodes ran, relative to the requested device.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Placement {
     Device,
     Mixed,
     Cpu,
+    #[default]
     Unknown,
 }
 

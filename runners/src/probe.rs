@@ -25,13 +25,13 @@ impl Runner {
             let near = |(y, x): (f64, f64)| (y - x / 2.0).abs() <= TOLERANCE;
             y.shape() == SHAPE && y.to_f64s().into_iter().zip(values.clone()).all(near)
         };
-        match &outcome.result {
-            Err(Failure { kind: FailureKind::Unavailable, message, .. }) => {
+        match &outcome.failure {
+            Some(Failure { kind: FailureKind::Unavailable, message, .. }) => {
                 return Err(Unavailable::new(message));
             }
-            Ok(sets) if !sets[0].first().is_some_and(halved) => {
+            None if !outcome.answer(0).and_then(<[Tensor]>::first).is_some_and(halved) => {
                 let message = "the answer is wrong".to_owned();
-                outcome.result = Err(Failure { kind: FailureKind::Error, stage: None, message });
+                outcome.failure = Some(Failure { kind: FailureKind::Error, stage: None, message });
             }
             _ => {}
         }

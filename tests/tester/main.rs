@@ -108,7 +108,7 @@ fn check_variants(tier: Tier, choose: impl Fn(usize) -> &'static [Emulation] + S
         })?;
         let cannot_fail = verdict.elements > 0 && verdict.open == verdict.elements;
         let text = format!("{} under {variant:?}: {}", case.id(), verdict.message?);
-        Some((if cannot_fail { Status::Error } else { verdict.status }, text))
+        Some((if cannot_fail { Status::Error } else { *verdict.status }, text))
     };
     let complaints: Vec<_> = cases.par_iter().enumerate().filter_map(complaint).collect();
     let (wide, failed): (Vec<_>, Vec<_>) =

@@ -38,7 +38,7 @@ pub fn breakages(case: &Case) -> Vec<String> {
     }
     trials.retain(|(_, model, inputs)| {
         let outcome = evaluate(model, inputs, &ErrorModel::default());
-        matches!(outcome, Err(Error::Unsupported(message)) if message.contains("the reference failed"))
+        matches!(outcome, Err(Error::Panicked(_)))
     });
     trials.into_iter().map(|(change, ..)| format!("{} with {change}", case.id())).collect()
 }

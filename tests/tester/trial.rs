@@ -1,58 +1,56 @@
-//! One case with its expected outputs, to which altered references are put as backends.
+//! One case's check, to which altered references are put as backends.
+
+use std::sync::LazyLock;
 
 use opgauge_cases::Case;
-use opgauge_engine::judge::{Verdict, judge};
-use opgauge_engine::{Profile, Rule};
+use opgauge_engine::{Check, Expect, Obstacle, Profile};
 use opgauge_onnx::Tensor;
-use opgauge_onnx::proto::ModelProto;
-use opgauge_reference::{Emulation, ErrorModel, Expected, evaluate};
-use opgauge_results::Status;
+use opgauge_reference::{Emulation, Error, ErrorModel, Expected, evaluate};
+use opgauge_results::{CaseResult, Status};
+use opgauge_runners::Outcome;
 
 use crate::faults::Fault;
 
-static STANDARD: std::sync::LazyLock<Profile> = std::sync::LazyLock::new(Profile::standard);
+static STANDARD: LazyLock<Profile> = LazyLock::new(Profile::standard);
 
-pub struct Trial {
-    model: ModelProto,
-    inputs: Vec<(String, Tensor)>,
-    rule: Rule,
-    expected: Vec<Expected>,
-}
+pub struct Trial(Check);
 
 impl Trial {
-    pub fn new(case: &Case) -> Result<Self, Box<dyn std::error::Error>> {
-        let mut built = case.build()?;
-        let inputs = built.data_sets.remove(0).inputs;
-        let rule = STANDARD.rule(case.ops(), case.dtype());
-        let expected = evaluate(&built.model, &inputs, &rule.error_model(built.independent))?;
-        Ok(Self { model: built.model, inputs, rule, expected })
-    }
-
-    fn judge(&self, outputs: &[Tensor]) -> Verdict {
-        judge(&self.expected, outputs, &[], &self.rule)
+    pub fn new(case: &Case) -> Result<Self, Obstacle> {
+        Check::new(case, &STANDARD, Expect::Reference).map(Self)
     }
 
     pub fn is_conclusive(&self) -> bool {
-        self.judge(&tensors(&self.expected)).status == Status::Pass
+        let mut sets = self.0.expected().iter().enumerate();
+        sets.all(|(set, expected)| self.0.verdict(set, &tensors(expected)) == Status::Pass)
     }
 
-    pub fn under_variant(&self, variant: Emulation) -> Verdict {
+    pub fn under_variant(&self, variant: Emulation) -> CaseResult {
         let errors = ErrorModel { emulation: Some(variant), ..ErrorModel::default() };
-        self.judge(&tensors(&evaluate(&self.model, &self.inputs, &errors).unwrap_or_default()))
+        let answer = |inputs: &Vec<_>| {
+            tensors(&evaluate(self.0.model(), inputs, &errors).unwrap_or_default())
+        };
+        self.0.judge(&Outcome::answered(self.0.inputs().iter().map(answer)))
     }
 
-    /// A fault that makes the model invalid is caught too: a backend that had it would report an error.
+    /// Only an answer that the judge fails counts. A model that the fault makes invalid has none.
     pub fn fails_under(&self, fault: &Fault) -> bool {
-        let (mut model, mut inputs) = (self.model.clone(), self.inputs.clone());
-        let outputs = match fault.spoil_case(&mut model, &mut inputs) {
-            true => {
-                evaluate(&model, &inputs, &ErrorModel::default()).map(|outputs| tensors(&outputs))
-            }
-            false => Ok(tensors(&self.expected)),
-        };
-        let Ok(mut outputs) = outputs else { return true };
-        fault.spoil_outputs(&mut outputs);
-        self.judge(&outputs).status.is_failure()
+        (0..self.0.inputs().len()).any(|set| {
+            let (mut model, mut inputs) = (self.0.model().clone(), self.0.inputs()[set].clone());
+            let mut outputs = match fault.spoil_case(&mut model, &mut inputs) {
+                false => tensors(&self.0.expected()[set]),
+                true => {
+                    model.graph.output.iter_mut().for_each(|output| output.r#type = None);
+                    match evaluate(&model, &inputs, &ErrorModel::default()) {
+                        Ok(outputs) => tensors(&outputs),
+                        Err(Error::Panicked(cause)) => panic!("{fault:?}: {cause}"),
+                        Err(_) => return false,
+                    }
+                }
+            };
+            fault.spoil_outputs(&mut outputs);
+            self.0.verdict(set, &outputs).is_failure()
+        })
     }
 }
 

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use criterion::Criterion;
 use opgauge_cases::{Case, Selection, Tier, select};
-use opgauge_engine::judge::judge;
-use opgauge_engine::{Profile, Settings, Target, measure};
+use opgauge_engine::{Check, Expect, Profile, Settings, Target, check};
 use opgauge_reference::{Expected, evaluate};
 use opgauge_results::Run;
-use opgauge_runners::{Backend, Job};
+use opgauge_runners::{Backend, Job, Outcome};
 
 /// A large elementwise case, a sum of products, and a recurrence, whose bounds need reruns.
 const CASES: [&str; 3] = ["Sin/11/f16/exhaustive", "Conv/11/f32/ordinary", "LSTM/14/f32/long"];
@@ -32,9 +31,10 @@ fn generation_reference_and_judge(criterion: &mut Criterion) {
         criterion.bench_function(&format!("reference/{id}"), |bench| bench.iter(reference));
 
         let expected = reference();
-        let got: Vec<_> = expected.iter().map(Expected::to_tensor).collect();
+        let got = Outcome::answered([expected.iter().map(Expected::to_tensor).collect()]);
+        let check = Check::new(&case, &Profile::standard(), Expect::Reference).unwrap();
         criterion.bench_function(&format!("judge/{id}"), |bench| {
-            bench.iter(|| judge(&expected, &got, inputs, &rule));
+            bench.iter(|| check.judge(&got));
         });
     }
 }
@@ -46,16 +46,15 @@ fn protocol(criterion: &mut Criterion) {
     built.model.graph.node[0].op_type = "Identity".into();
     let inputs = [built.data_sets.remove(0).inputs];
     let job = Job::new("nothing", &built.model, &inputs, Duration::from_secs(60));
-    criterion.bench_function("protocol/load and run", |bench| {
-        bench.iter(|| runner.run(&job).result.unwrap())
-    });
+    criterion
+        .bench_function("protocol/load and run", |bench| bench.iter(|| runner.run(&job).answers));
 }
 
 fn report(criterion: &mut Criterion) {
     let target = Target::new(Backend::resolve("reference").unwrap(), None).unwrap();
     let cases = select(&Selection { tier: Tier::Smoke, ..Selection::default() }).unwrap();
     let measured =
-        cases.iter().flat_map(|case| measure(case, &[&target], &Settings::default()).unwrap());
+        cases.iter().flat_map(|case| check(case, &[&target], &Settings::default()).unwrap());
     let results = measured.map(|measurement| measurement.result).collect();
     let run = Run { results, backends: vec![target.record()], ..Run::start() };
     let folder = tempfile::tempdir().unwrap();

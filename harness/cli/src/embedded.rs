@@ -49,7 +49,7 @@ impl Model for Decoded {
         match evaluate(&self.0, &inputs, &ErrorModel::default()) {
             Ok(outputs) => Ok(outputs.iter().map(Expected::to_tensor).collect()),
             Err(Error::Unsupported(cause)) => Err(Fault::unsupported(cause)),
-            Err(Error::Invalid(cause)) => Err(Fault::error(cause)),
+            Err(Error::Invalid(cause) | Error::Panicked(cause)) => Err(Fault::error(cause)),
         }
     }
 }

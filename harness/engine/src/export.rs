@@ -7,9 +7,8 @@ use opgauge_cases::Case;
 use opgauge_onnx::{file, folder};
 use serde::{Deserialize, Serialize};
 
-use crate::describe::digest;
-use crate::prepare::{Obstacle, Prepared};
-use crate::{CaseError, Error, Profile};
+use crate::check::describe::digest;
+use crate::{CaseError, Check, Error, Expect, Obstacle, Profile};
 
 /// Says which case a folder holds, and marks its contents as ours to replace.
 const LABEL_FILE: &str = "opgauge-case.json";
@@ -32,17 +31,13 @@ pub enum Exported {
 /// Writes `out/ID`. The inputs are those that a run under `profile` would use.
 pub fn export(case: &Case, profile: &Profile, out: &Path) -> Result<Exported, Error> {
     let dir = case_folder(out, case.id())?;
-    let rule = profile.rule(case.ops(), case.dtype());
-    let ready = case
-        .build()
-        .map_err(Obstacle::from)
-        .and_then(|built| Ok((Prepared::from_reference(case, &built, &rule)?, digest(&built))));
-    let (prepared, digest) = match ready {
-        Ok(ready) => ready,
+    let check = match Check::new(case, profile, Expect::Reference) {
+        Ok(check) => check,
         Err(Obstacle::Limit(reason)) => return Ok(Exported::Skipped(reason)),
-        Err(Obstacle::Fault(error)) => return Err(error.into()),
+        Err(Obstacle::Case(error)) => return Err(error.into()),
     };
-    let sets = prepared.inputs.into_iter().zip(&prepared.expected).map(|(inputs, expected)| {
+    let digest = digest(&case.build().map_err(|error| CaseError::from(Box::new(error)))?);
+    let sets = check.inputs().iter().cloned().zip(check.expected()).map(|(inputs, expected)| {
         let outputs = expected.iter().map(|value| (value.name.clone(), value.to_tensor()));
         folder::DataSet { inputs, outputs: outputs.collect() }
     });
@@ -50,7 +45,7 @@ pub fn export(case: &Case, profile: &Profile, out: &Path) -> Result<Exported, Er
     clear(&dir)?;
     let label = Label { format: 1, case: case.id().to_owned(), digest };
     file::write_with(&dir.join(LABEL_FILE), |out| Ok(serde_json::to_writer(out, &label)?))?;
-    folder::write(&dir, &prepared.model, &sets.collect::<Vec<_>>())?;
+    folder::write(&dir, check.model(), &sets.collect::<Vec<_>>())?;
     Ok(Exported::Written)
 }
 

@@ -64,7 +64,7 @@ impl OutDir {
 
     /// Saves what a backend printed for a result that needs explaining.
     pub(crate) fn write_log(&self, result: &CaseResult, log: &str) -> Result<Option<Log>, Error> {
-        if log.trim().is_empty() || matches!(result.status, Status::Pass | Status::Inconclusive) {
+        if log.trim().is_empty() || matches!(*result.status, Status::Pass | Status::Inconclusive) {
             return Ok(None);
         }
         let path = format!("{LOGS}/{}", log_name(&result.case, &result.backend));
@@ -131,7 +131,9 @@ mod tests {
     fn only_our_own_logs_are_removed() {
         let dir = tempfile::tempdir().unwrap();
         let out = OutDir::claim(dir.path()).unwrap();
-        let log = out.write_log(&CaseResult::new("a", "b", Status::Crash), "boom\n").unwrap();
+        let log = out
+            .write_log(&CaseResult::new("a", "b", opgauge_results::Verdict::CRASH), "boom\n")
+            .unwrap();
         let ours = dir.path().join(log.unwrap().path.unwrap());
         let theirs = dir.path().join("logs/train.0123456789abcdef.log");
         fs::write(&theirs, "mine").unwrap();

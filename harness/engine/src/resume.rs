@@ -8,7 +8,7 @@ use opgauge_results::sweep::Sweep;
 use opgauge_results::{BackendRecord, Run};
 
 use crate::Error;
-use crate::describe::digest;
+use crate::check::describe::digest;
 
 /// The run `now`, with the results of `then` that still hold. Refuses a journal of another run.
 pub(crate) fn carry_over(then: Run, now: Run, cases: &[Case], dir: &Path) -> Result<Run, Error> {

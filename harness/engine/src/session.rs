@@ -12,7 +12,7 @@ use opgauge_cases::Case;
 use opgauge_results::{CaseResult, Journal, Run};
 
 use crate::turns::Turns;
-use crate::{CaseError, Error, Measurement, OutDir, Settings, Target, diagnose, measure, resume};
+use crate::{CaseError, Checked, Error, OutDir, Settings, Target, check, diagnose, resume};
 
 /// How soon a request to stop is noticed while every backend is busy.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -108,9 +108,9 @@ impl Session {
                 break;
             }
             match received {
-                Ok((_, Ok(measurements))) => {
-                    for measurement in measurements {
-                        let result = keep(measurement, &out, &mut journal)?;
+                Ok((_, Ok(all))) => {
+                    for checked in all {
+                        let result = keep(checked, &out, &mut journal)?;
                         progress.failures += usize::from(result.status.is_failure());
                         run.results.push(result);
                     }
@@ -153,18 +153,14 @@ fn start_backends(plan: &Plan, header: Run) -> Result<Run, Error> {
     Ok(Run { backends: plan.targets.iter().map(Target::record).collect(), ..header })
 }
 
-fn keep(
-    measurement: Measurement,
-    out: &OutDir,
-    journal: &mut Journal,
-) -> Result<CaseResult, Error> {
-    let Measurement { mut result, log } = measurement;
+fn keep(checked: Checked, out: &OutDir, journal: &mut Journal) -> Result<CaseResult, Error> {
+    let Checked { mut result, outcome } = checked;
     // A backend that found this machine's disk full has not been measured.
     let on_full_disk = |text: &&String| text.contains("No space left on device");
     if let Some(message) = result.message.as_ref().filter(on_full_disk) {
         return Err(stopped(format_args!("{} on {}: {message}", result.case, result.backend)));
     }
-    result.log = out.write_log(&result, &log).map_err(stopped)?;
+    result.log = out.write_log(&result, &outcome.log).map_err(stopped)?;
     journal.append(&result).map_err(stopped)?;
     Ok(result)
 }
@@ -182,7 +178,7 @@ struct Work {
     next: AtomicUsize,
 }
 
-type Done = (usize, Result<Vec<Measurement>, CaseError>);
+type Done = (usize, Result<Vec<Checked>, CaseError>);
 
 impl Work {
     fn new(plan: Plan, settings: Settings, run: &Run) -> Self {
@@ -218,7 +214,7 @@ impl Work {
         if targets.is_empty() {
             return Some((*index, Ok(Vec::new())));
         }
-        let measured = catch_unwind(AssertUnwindSafe(|| measure(case, &targets, &self.settings)));
+        let measured = catch_unwind(AssertUnwindSafe(|| check(case, &targets, &self.settings)));
         Some((*index, measured.unwrap_or(Err(CaseError::Panicked { case: case.id().to_owned() }))))
     }
 }

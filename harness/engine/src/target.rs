@@ -57,11 +57,11 @@ impl Target {
     }
 
     /// Runs a job on a free runner. The error is why the backend is unavailable, and is final.
-    pub fn run(&self, job: &Job) -> Result<Outcome, String> {
+    pub(crate) fn run(&self, job: &Job) -> Result<Outcome, String> {
         let mut lease = self.lease()?;
         let outcome = lease.runner.as_mut().expect("held until dropped").run(job);
-        match &outcome.result {
-            Err(failure) if failure.kind == FailureKind::Unavailable => {
+        match &outcome.failure {
+            Some(failure) if failure.kind == FailureKind::Unavailable => {
                 Err(self.pool().unavailable.get_or_insert_with(|| failure.message.clone()).clone())
             }
             _ => Ok(outcome),

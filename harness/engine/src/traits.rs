@@ -86,7 +86,7 @@ mod tests {
                 CaseResult {
                     ops: vec![op.to_owned()],
                     evidence: vec![Evidence { kind, weight }],
-                    ..CaseResult::new(format!("{op}/{i}"), "npu", status)
+                    ..CaseResult::new(format!("{op}/{i}"), "npu", status.name().parse().unwrap())
                 }
             })
             .collect();

@@ -1,5 +1,7 @@
 //! A few nodes of a model, cut out as a model of their own.
 
+use opgauge_cases::{Built, Case, DataSet};
+use opgauge_engine::{Check, Expect, Obstacle, Profile};
 use opgauge_onnx::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto,
     ValueInfoProto,
@@ -21,7 +23,7 @@ pub struct Piece {
 
 impl Piece {
     /// Data is fed; weights and sizes are stored, as a converter sees them. The outputs have no
-    /// type until [`Self::declare`] gives them one.
+    /// type until a check gives them one.
     pub fn new(
         whole: &ModelProto,
         nodes: Vec<NodeProto>,
@@ -82,11 +84,20 @@ impl Piece {
         evaluate(&self.model, &self.inputs, errors)
     }
 
-    /// Gives the outputs the types and shapes that converters need.
-    pub fn declare(&mut self, expected: &[Expected]) {
-        for (output, value) in self.model.graph.output.iter_mut().zip(expected) {
-            *output = ValueInfoProto::new(&output.name, value.dtype, &value.shape);
-        }
+    /// `independent` says that the data was drawn at random, which tightens the bounds of sums.
+    pub fn case(&self, name: &str, independent: bool) -> Case {
+        let data_sets = vec![DataSet { inputs: self.inputs.clone(), stored: None }];
+        Case::of(name, Built { model: self.model.clone(), data_sets, independent })
+    }
+
+    /// Real activations are not independent draws, so sums get their worst-case bound.
+    pub fn check(&self, profile: &Profile) -> Result<Check, Obstacle> {
+        Check::new(&self.case("piece", false), profile, Expect::Reference)
+    }
+
+    /// What a check of one data set gives to a backend.
+    pub fn of_check(check: &Check) -> Self {
+        Self { model: check.model().clone(), inputs: check.inputs()[0].clone() }
     }
 
     /// Gives the outputs whatever types `graph` declares for them.

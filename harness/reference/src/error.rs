@@ -8,6 +8,9 @@ pub enum Error {
     /// The model or its inputs break the spec, or one of the limits.
     #[error("{0}")]
     Invalid(String),
+    /// A kernel panicked, which is a bug of ours and says nothing of the model.
+    #[error("{0}")]
+    Panicked(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -18,6 +21,7 @@ impl Error {
         match self {
             Self::Unsupported(cause) => Self::Unsupported(format!("{part}: {cause}")),
             Self::Invalid(cause) => Self::Invalid(format!("{part}: {cause}")),
+            Self::Panicked(cause) => Self::Panicked(format!("{part}: {cause}")),
         }
     }
 }

@@ -225,7 +225,7 @@ impl<'a> Scope<'a> {
         let call = Call::new(node, signature, inputs, self)?;
         // Kernels check their operands. Should one miss something, it costs this case and no more.
         let outputs = catch_unwind(AssertUnwindSafe(|| operator.run(&call))).map_err(|_| {
-            Error::Unsupported("the reference failed on it; please report this".into())
+            Error::Panicked("the reference failed on it; please report this".into())
         })??;
         Ok(outputs.into_iter().map(|output| output.settled(self.math.model)).collect())
     }

@@ -13,7 +13,7 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use crate::arithmetic::{Math, Num};
 use crate::error::{Result, require};
 use crate::value::Value;
-use crate::{ErrorModel, Expected, interpreter, ops};
+use crate::{ErrorModel, Expected, interpreter, ops, output};
 
 /// Reruns in each of the two groups.
 const RERUNS: usize = 8;
@@ -58,7 +58,7 @@ pub fn evaluate(
             let producer = model.graph.node.iter().find(|node| node.output.contains(name));
             let range = producer.and_then(|node| ops::find(&node.operator())?.range.clone());
             let spread = spread.iter().map(|deviation| DEVIATIONS * deviation);
-            let mut expected = Expected::new(name, &value, errors, spread);
+            let mut expected = output::expected(name, &value, errors, spread);
             expected.compound = propagated || math.has_summed();
             expected.elementwise = elementwise;
             expected.range = range;

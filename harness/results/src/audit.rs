@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::layers::Deviation;
-use crate::{BackendRecord, CaseResult, Host, Stage, Status};
+use crate::{BackendRecord, CaseResult, Host, Stage, Verdict};
 
 pub const AUDIT_FILE: &str = "audit.json";
 pub const FIX_FILE: &str = "fix.json";
@@ -35,7 +35,7 @@ pub struct Audit {
 /// What a backend made of a node or a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub status: Status,
+    pub status: Verdict,
     pub stage: Option<Stage>,
     pub message: Option<String>,
 }
@@ -62,7 +62,7 @@ pub struct Remedy {
     /// What takes the node's place.
     pub rule: String,
     /// Its own status on the backend, on the node's data.
-    pub status: Status,
+    pub status: Verdict,
     /// Where it was found to be no equivalent.
     pub limits: Vec<String>,
     /// How many of the operator's cases the backend ran it on.
@@ -103,7 +103,7 @@ impl AuditedNode {
 
 impl Default for Finding {
     fn default() -> Self {
-        Self { status: Status::Pass, stage: None, message: None }
+        Self { status: Verdict::SKIPPED, stage: None, message: None }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::plot::Plot;
 use crate::real::Real;
-use crate::{Element, Evidence, Metrics, MissSpan, Placement, Stage, Status};
+use crate::{Element, Evidence, Metrics, MissSpan, Placement, Stage, Status, Verdict};
 
 /// One case on one backend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +24,7 @@ pub struct CaseResult {
     /// Null where that is not a numeric type.
     #[schemars(with = "Option<String>")]
     pub dtype: Option<DType>,
-    pub status: Status,
+    pub status: Verdict,
     /// Where the backend gave up.
     pub stage: Option<Stage>,
     /// The vendor's own line, or what the judge found.
@@ -89,7 +89,7 @@ pub struct CaseResult {
 
 impl CaseResult {
     /// A result with nothing else filled in.
-    pub fn new(case: impl Into<String>, backend: impl Into<String>, status: Status) -> Self {
+    pub fn new(case: impl Into<String>, backend: impl Into<String>, status: Verdict) -> Self {
         Self {
             case: case.into(),
             backend: backend.into(),
@@ -124,7 +124,7 @@ impl CaseResult {
 
     /// The status, then any others that reruns gave.
     pub fn statuses(&self) -> impl Iterator<Item = Status> {
-        std::iter::once(self.status).chain(self.flaky.iter().copied())
+        std::iter::once(*self.status).chain(self.flaky.iter().copied())
     }
 
     pub fn is_flaky(&self) -> bool {

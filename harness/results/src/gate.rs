@@ -102,5 +102,5 @@ pub(crate) fn rule(result: &CaseResult, known: &[(&Entry, &Pattern)]) -> Ruling 
     if result.is_flaky() && result.statuses().any(|status| rule_on(status).fails()) {
         return Ruling::Flaky;
     }
-    rule_on(result.status)
+    rule_on(*result.status)
 }

@@ -4,7 +4,7 @@ use opgauge_onnx::DType;
 use serde::{Deserialize, Serialize};
 
 use crate::real::Real;
-use crate::{BackendRecord, Host, Status};
+use crate::{BackendRecord, Host, Verdict};
 
 pub const LAYERS_FILE: &str = "layers.json";
 
@@ -40,7 +40,7 @@ pub struct Layer {
     pub name: String,
     pub op: String,
     /// The verdict on the node alone, fed the reference's inputs.
-    pub status: Status,
+    pub status: Verdict,
     pub message: Option<String>,
     /// Its error when it is fed the reference's inputs.
     pub isolated: Option<Deviation>,

@@ -35,6 +35,7 @@ pub use history::history;
 pub use journal::{JOURNAL_FILE, Journal};
 pub use merge::merge_shards;
 pub use metrics::Metrics;
+pub use opgauge_judge::{Status, Verdict};
 pub use run::{FORMAT, Gap, Host, Run, SelectionRecord, Settings, Shards};
-pub use status::{Placement, Stage, Status};
+pub use status::{Placement, Stage};
 pub use store::RESULTS_FILE;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::real::Real;
 use crate::store::refuse_newer;
-use crate::{BackendRecord, Error, Host, Placement, Status, Value};
+use crate::{BackendRecord, Error, Host, Placement, Value, Verdict};
 
 pub const SWEEP_FILE: &str = "sweep.json";
 
@@ -30,7 +30,7 @@ pub struct Sweep {
     /// How many have been judged, from the lowest up.
     pub inputs: u64,
     /// The worst status of any input, or the failure that stopped the sweep.
-    pub status: Status,
+    pub status: Verdict,
     /// The backend's own line, if it failed.
     pub message: Option<String>,
     pub placement: Placement,

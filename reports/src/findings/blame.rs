@@ -37,7 +37,7 @@ impl<'a> Blame<'a> {
             blame.record(&table.rows[row].subject, result).cases += 1;
         }
         for (row, result, cause) in causes {
-            blame.record(&table.rows[*row].subject, result).symptoms.push((cause, result.status));
+            blame.record(&table.rows[*row].subject, result).symptoms.push((cause, *result.status));
         }
         blame
     }
@@ -86,7 +86,7 @@ impl<'a> Blame<'a> {
         }?;
         let alike = |(symptom, status): &&(&Cause, Status)| {
             *symptom == cause
-                && (*cause == Cause::LeftDevice || rank(*status) <= rank(graph.status))
+                && (*cause == Cause::LeftDevice || rank(*status) <= rank(*graph.status))
         };
         let count = record.symptoms.iter().filter(alike).count();
         (count > 0).then(|| count as f64 / record.cases as f64)

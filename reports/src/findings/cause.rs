@@ -36,7 +36,7 @@ impl Cause {
         result: &CaseResult,
         backend: &BackendRecord,
     ) -> impl Iterator<Item = Self> + use<> {
-        let (status, stage) = (result.status, result.stage);
+        let (status, stage) = (*result.status, result.stage);
         let answer = match status {
             Status::Imprecise | Status::Wrong => Some(Self::of_miss(result, backend)),
             Status::Error | Status::Crash | Status::Timeout => {

@@ -50,7 +50,7 @@ fn find_on(table: &Table, backend: usize) -> Vec<Finding> {
         .collect();
     let blame = Blame::new(table, backend, &causes);
     let taken: HashSet<&str> = (table.column(backend))
-        .filter(|(_, result)| !matches!(result.status, Status::Unsupported | Status::Skipped))
+        .filter(|(_, result)| !matches!(*result.status, Status::Unsupported | Status::Skipped))
         .map(|(row, _)| table.rows[row].subject.name())
         .collect();
     let mut groups = BTreeMap::<(&Cause, bool), Suspects>::new();
@@ -103,7 +103,7 @@ impl Finding {
         let results = rows.iter().filter_map(|&row| Some((row, table.rows[row].results[backend]?)));
         let statuses = results.clone().map(|(_, result)| match cause {
             Cause::LeftDevice => Status::Fallback,
-            _ => result.status,
+            _ => *result.status,
         });
         let example = results.min_by_key(|(row, result)| {
             obscurity(cause, result, table.rows[*row].subject.is_graph())
@@ -141,8 +141,8 @@ fn obscurity(cause: &Cause, result: &CaseResult, is_graph: bool) -> (bool, usize
         }
         // The case with the most misses draws the fullest plot.
         Cause::Values | Cause::Trait(_) => {
-            (result.ops.len() > 1, rank(result.status), unusual_type, -missed)
+            (result.ops.len() > 1, rank(*result.status), unusual_type, -missed)
         }
-        _ => (result.ops.len() > 1, rank(result.status), unusual_type, elements),
+        _ => (result.ops.len() > 1, rank(*result.status), unusual_type, elements),
     }
 }

@@ -62,7 +62,7 @@ impl Kept {
 
 fn is_worse(a: &CaseResult, b: &CaseResult) -> bool {
     let by_error = || a.metrics.max_ulp.partial_cmp(&b.metrics.max_ulp).is_some_and(|o| o.is_gt());
-    rank(a.status) < rank(b.status) || (a.status == b.status && by_error())
+    rank(*a.status) < rank(*b.status) || (a.status == b.status && by_error())
 }
 
 pub fn pack(table: &Table, kept: &Kept) -> Vec<Packed> {

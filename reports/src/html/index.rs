@@ -219,8 +219,8 @@ fn results<'a>(table: &'a Table, backend: usize, texts: &mut Texts<'a>) -> Resul
     let mut results = Results::default();
     for row in &table.rows {
         let result: Option<&CaseResult> = row.results[backend];
-        let unanswered = result.filter(|result| !is_answer(result.status));
-        results.status.push(result.map(|result| rank(result.status)));
+        let unanswered = result.filter(|result| !is_answer(*result.status));
+        results.status.push(result.map(|result| rank(*result.status)));
         results.ulp.push(rounded(result.and_then(|result| result.metrics.max_ulp)));
         results.message.push(texts.number(unanswered.and_then(|result| result.message.as_deref())));
     }

@@ -22,7 +22,7 @@ pub struct Cell<'a> {
 
 impl Cell<'_> {
     pub fn status(&self) -> Status {
-        self.worst.status
+        *self.worst.status
     }
 
     /// How many cases have the cell's status and how many there are, unless that is all of them or
@@ -43,8 +43,8 @@ pub fn matrices<'a>(table: &'a Table) -> Vec<Matrix<'a>> {
             let line = matrix.entry((&row.subject, row.case.opset)).or_default();
             let empty = Cell { tally: Tally::default(), worst: result };
             let cell = line.entry(row.case.dtype).or_insert(empty);
-            cell.tally.add(result.status);
-            if rank(result.status) < rank(cell.status()) {
+            cell.tally.add(*result.status);
+            if rank(*result.status) < rank(cell.status()) {
                 cell.worst = result;
             }
         }

@@ -10,7 +10,7 @@ use opgauge_results::{BackendRecord, CaseResult, Element, Run, Status, Value};
 /// A result whose operators, opset and type are read from its id: `Conv+Sin/11/f32/name`.
 fn result(case: &str, backend: &str, status: Status) -> CaseResult {
     let parts: Vec<&str> = case.split('/').collect();
-    let mut result = CaseResult::new(case, backend, status);
+    let mut result = CaseResult::new(case, backend, status.name().parse().unwrap());
     result.ops = parts[0].split('+').map(str::to_owned).collect();
     result.opset = parts[1].parse().unwrap();
     result.dtype = Some(parts[2].parse().unwrap());

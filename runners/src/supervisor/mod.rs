@@ -5,12 +5,10 @@ mod process;
 mod session;
 mod watchdog;
 
-use std::time::Duration;
-
 use session::Session;
 pub(crate) use watchdog::SCRATCH_VARIABLE;
 
-use crate::{Backend, Failure, FailureKind, Info, Job, Outcome, Placement, Unavailable};
+use crate::{Backend, Failure, FailureKind, Info, Job, Outcome, Unavailable};
 
 /// A supervised backend. Dropping it kills its processes and removes its files, and so does the
 /// death of this process.
@@ -37,11 +35,11 @@ impl Runner {
         let used = self.session.as_ref().is_some_and(|session| session.used);
         let first = self.attempt(job);
         let stands = |kind| kind == FailureKind::Error && self.backend.manifest().errors_stand;
-        match &first.result {
-            Err(failure) if used && failure.kind.is_breakdown() && !stands(failure.kind) => {
+        match &first.failure {
+            Some(failure) if used && failure.kind.is_breakdown() && !stands(failure.kind) => {
                 self.session = None;
                 let second = self.attempt(job);
-                let repeated = second.result.as_ref().is_err_and(|it| it.kind == failure.kind);
+                let repeated = second.failure_kind() == Some(failure.kind);
                 Outcome { unconfirmed: (!repeated).then(|| failure.clone()), ..second }
             }
             _ => first,
@@ -55,21 +53,13 @@ impl Runner {
                 Err(unavailable) => return never_started(unavailable),
             };
         let outcome = session.run(job);
-        let died = outcome.result.as_ref().is_err_and(|it| it.kind == FailureKind::Crash);
+        let died = outcome.failure_kind() == Some(FailureKind::Crash);
         self.session = (!session.broken && !died).then_some(session);
         outcome
     }
 }
 
 fn never_started(Unavailable { message }: Unavailable) -> Outcome {
-    Outcome {
-        result: Err(Failure { kind: FailureKind::Unavailable, stage: None, message }),
-        placement: Placement::Unknown,
-        nodes: Vec::new(),
-        notes: Vec::new(),
-        vendor_cosine: None,
-        backend_time: Duration::ZERO,
-        log: String::new(),
-        unconfirmed: None,
-    }
+    let failure = Failure { kind: FailureKind::Unavailable, stage: None, message };
+    Outcome { failure: Some(failure), ..Outcome::default() }
 }

@@ -100,24 +100,42 @@ impl Session {
         if !job.keep_loaded {
             self.unload();
         }
-        let sets = job.inputs.iter().enumerate();
-        let result = sets.map(|(set, _)| self.run_set(job, set, &mut progress)).collect();
-        let (result, mut log): (Result<Vec<_>, _>, _) = self.conclude(result);
-        if !job.keep_loaded || result.is_err() {
+        let mut outcome = Outcome::default();
+        let mut refused = None;
+        for (set, inputs) in job.inputs.iter().enumerate() {
+            // A model that did not load for these shapes would only fail again.
+            if refused.as_ref().is_some_and(|shapes| *shapes == TensorHeader::of_all(inputs)) {
+                outcome.answers.push(None);
+                continue;
+            }
+            let result = self.run_set(job, set, &mut progress);
+            let (result, log) = self.conclude(result);
+            outcome.log += &(log + &plain(&std::mem::take(&mut progress.detail)));
+            let failure = result.as_ref().err().cloned();
+            outcome.answers.push(result.ok());
+            // The other sets are still tried, since a wrong answer among them matters more.
+            let Some(failure) = failure else { continue };
+            self.unload();
+            if failure.stage != Some(Stage::Run) {
+                refused = Some(TensorHeader::of_all(inputs));
+            }
+            let is_final = matches!(failure.kind, FailureKind::Crash | FailureKind::Unavailable);
+            let outranks =
+                |known: FailureKind| failure.kind.is_breakdown() && !known.is_breakdown();
+            if is_final || self.broken || outcome.failure_kind().is_none_or(outranks) {
+                outcome.failure = Some(failure);
+            }
+            if is_final || self.broken {
+                break;
+            }
+        }
+        if !job.keep_loaded {
             self.unload();
         }
-        log.push_str(&plain(&progress.detail));
         let Report { nodes, notes, vendor_cosine } = progress.report;
-        Outcome {
-            placement: Placement::of(&nodes, self.info.always_on_device && result.is_ok()),
-            result,
-            nodes,
-            notes,
-            vendor_cosine,
-            backend_time: progress.time,
-            log,
-            unconfirmed: None,
-        }
+        let answered = outcome.answers.iter().any(Option::is_some);
+        let placement = Placement::of(&nodes, self.info.always_on_device && answered);
+        Outcome { placement, nodes, notes, vendor_cosine, backend_time: progress.time, ..outcome }
     }
 
     fn run_set(

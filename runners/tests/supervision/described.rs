@@ -90,7 +90,7 @@ fn each_way_of_failing_has_its_status() {
         ("die", Crash, "sh was killed by SIGSEGV (segmentation fault)"),
         ("relay", Crash, "sh was killed by SIGABRT (abort)"),
     ] {
-        let failure = run(&mut runner, case).result.unwrap_err();
+        let failure = run(&mut runner, case).failure.unwrap();
         assert_eq!((failure.kind, failure.message.as_str()), (kind, message));
         assert_still_serves(&mut runner);
     }
@@ -145,7 +145,7 @@ fn a_missing_program_or_device_is_unavailable_from_the_start() {
 fn a_device_lost_later_is_unavailable_despite_right_answers() {
     let (_folder, mut runner) =
         scripted(r#"echo $1; cp "$2" "$3""#, "[patterns]\nunavailable = ['lost']");
-    assert_eq!(run(&mut runner, "lost").result.unwrap_err().kind, Unavailable);
+    assert_eq!(run(&mut runner, "lost").failure.unwrap().kind, Unavailable);
 }
 
 /// `sh -c` takes its command as ssh and adb do, and `cp` pushes and pulls.

@@ -53,15 +53,15 @@ pub fn run_on(runner: &mut Runner, case: &str, input: &Tensor, timeout: Duration
 
 #[track_caller]
 pub fn output(outcome: &Outcome) -> &Tensor {
-    match &outcome.result {
-        Ok(sets) => &sets[0][0],
-        Err(failure) => panic!("{failure:?}\n{}", outcome.log),
+    match &outcome.failure {
+        None => &outcome.answer(0).unwrap()[0],
+        Some(failure) => panic!("{failure:?}\n{}", outcome.log),
     }
 }
 
 #[track_caller]
 pub fn assert_fails(outcome: &Outcome, kind: FailureKind, stage: Stage, words: &str) {
-    let failure = outcome.result.as_ref().unwrap_err();
+    let failure = outcome.failure.as_ref().unwrap();
     assert_eq!((failure.kind, failure.stage), (kind, Some(stage)), "{failure:?}");
     assert!(failure.message.contains(words), "{failure:?}");
 }

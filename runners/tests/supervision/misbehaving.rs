@@ -147,14 +147,14 @@ fn a_hang_costs_one_case_and_leaves_no_process() {
     let mut runner = used_runner();
     let pids = announced(&run(&mut runner, "fork").log);
     let outcome = run_on(&mut runner, "hang", &input(), Duration::from_millis(300));
-    assert_eq!(outcome.result.unwrap_err().kind, Timeout);
+    assert_eq!(outcome.failure.unwrap().kind, Timeout);
     assert_gone(&pids);
     assert_still_serves(&mut runner);
 }
 
 fn endless_printing_is_still_a_timeout() {
     let outcome = run_on(&mut used_runner(), "babble", &input(), Duration::from_millis(300));
-    assert_eq!(outcome.result.unwrap_err().kind, Timeout);
+    assert_eq!(outcome.failure.unwrap().kind, Timeout);
 }
 
 fn each_kind_of_death_is_a_crash_with_its_stage() {
@@ -217,7 +217,7 @@ fn a_model_is_loaded_once_for_each_shape_of_input() {
     let tensors = [input(), input(), input().reshape(vec![3, 2]).unwrap()];
     let (model, sets) = (model("Identity", &input()), tensors.each_ref().map(feed));
     let outcome = used_runner().run(&Job::new("sets", &model, &sets, AMPLE));
-    assert_eq!(outcome.result.unwrap(), tensors.map(|tensor| vec![tensor]));
+    assert_eq!(outcome.answers, tensors.map(|tensor| Some(vec![tensor])));
     assert_eq!(outcome.notes, ["load 2", "load 3"]);
 }
 

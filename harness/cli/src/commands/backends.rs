@@ -159,8 +159,8 @@ fn check(spec: &str) -> miette::Result<()> {
     let rows: String = rows.iter().map(|(label, text)| format!("  {label:<12} {text}\n")).collect();
     console::print(format!("{}\n{rows}", backend.id()))?;
 
-    match outcome.result {
-        Err(failure) if failure.kind.is_breakdown() => {
+    match outcome.failure {
+        Some(failure) if failure.kind.is_breakdown() => {
             console::note(&outcome.log);
             let message = format!("it starts, but fails a trivial model: {}", failure.message);
             Err(unavailable(Unavailable { message }).into())
@@ -170,7 +170,7 @@ fn check(spec: &str) -> miette::Result<()> {
 }
 
 fn trial(outcome: &Outcome) -> String {
-    if let Err(failure) = &outcome.result {
+    if let Some(failure) = &outcome.failure {
         return format!("one f32 Conv gave no right answer: {}", failure.message);
     }
     let place = match outcome.placement {

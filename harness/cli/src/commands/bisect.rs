@@ -2,7 +2,7 @@
 
 use miette::{IntoDiagnostic, bail, miette};
 use opgauge_cases::Case;
-use opgauge_engine::{Settings, bisect, measure};
+use opgauge_engine::{Settings, bisect, check};
 use opgauge_reports::text::printable;
 use opgauge_results::Status;
 use opgauge_runners::{Spec, Toolchain};
@@ -184,12 +184,11 @@ impl<'a> Search<'a> {
         let spec = Spec { version: Some(version.to_owned()), ..self.spec.clone() };
         let target = self.args.judging.target(&spec.to_string())?;
         let settings = Settings { timeout: self.args.judging.timeout(), ..Settings::default() };
-        let Some(result) = measure(self.case, &[&target], &settings)?.pop().map(|m| m.result)
-        else {
+        let Some(result) = check(self.case, &[&target], &settings)?.pop().map(|m| m.result) else {
             return Ok((None, target.unavailable()));
         };
         // A limit of ours says nothing about this release.
-        Ok((Some(result.status).filter(|&status| status != Status::Skipped), result.message))
+        Ok((Some(*result.status).filter(|&status| status != Status::Skipped), result.message))
     }
 }
 

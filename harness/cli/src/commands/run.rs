@@ -131,6 +131,11 @@ impl Args {
             Some(Source::Stored) => Expect::Stored,
             Some(Source::Reference) | None => Expect::Reference,
         };
-        Settings { expect, timeout: self.judging.timeout(), reruns: Some(reruns), turns: None }
+        Settings {
+            expect,
+            timeout: self.judging.timeout(),
+            reruns: Some(reruns),
+            ..Settings::default()
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use opgauge_cases::{Case, Selection, select};
-use opgauge_engine::{OutDir, Profile, Reruns, Settings, Target, bless, diagnose, measure};
+use opgauge_engine::{OutDir, Profile, Reruns, Settings, Target, bless, check, diagnose};
 use opgauge_results::{Baseline, CaseResult, Gate, Log, Run, Status, shell_word};
 use opgauge_runners::Backend;
 use wildmatch::WildMatch;
@@ -124,18 +124,18 @@ impl Bench {
     }
 
     fn test(&self, case: &Case) -> Result<Completion, Failed> {
-        let Some(measured) = measure(case, &[&self.target], &self.settings)?.pop() else {
+        let Some(measured) = check(case, &[&self.target], &self.settings)?.pop() else {
             let cause = self.target.unavailable().unwrap_or_default();
             return Err(format!("{} is unavailable: {cause}", self.target.backend().id()).into());
         };
         let mut result = measured.result;
-        let tail = opgauge_engine::log_tail(&measured.log);
+        let tail = opgauge_engine::log_tail(&measured.outcome.log);
         if result.status.is_deviation() && !tail.is_empty() {
             result.log = Some(Log { path: None, tail: tail.to_owned() });
         }
         let ruling = self.gate.rule(&self.header, &result);
         let reason = result.message.as_deref().unwrap_or_default();
-        let completion = match result.status {
+        let completion = match *result.status {
             Status::Skipped if is_nextest() => Err(format!(
                 "skipped, which nextest would show as passed; add it to Suite::ignore: {reason}"
             )

@@ -176,12 +176,12 @@ fn stem(result: &CaseResult) -> String {
 
 fn has_answer(result: &CaseResult) -> bool {
     use Status::{Fallback, Imprecise, Inconclusive, Pass, Wrong};
-    matches!(result.status, Pass | Fallback | Imprecise | Wrong | Inconclusive)
+    matches!(*result.status, Pass | Fallback | Imprecise | Wrong | Inconclusive)
 }
 
 /// Whether `other` is free of the trouble that `result` has, and fit to be recommended.
 fn improves_on(result: &CaseResult, other: &CaseResult) -> bool {
-    match other.status {
+    match *other.status {
         Status::Pass => true,
         Status::Fallback | Status::Imprecise => !has_answer(result),
         _ => false,
@@ -207,7 +207,7 @@ fn distance(a: &CaseResult, b: &CaseResult) -> (u32, u32, u64) {
 
 /// Words for what went wrong, and for what the nearest thing does instead.
 fn wording(result: &CaseResult) -> (&'static str, &'static str) {
-    match result.status {
+    match *result.status {
         Status::Unsupported => ("refused", "runs"),
         Status::Crash => ("crashes", "runs"),
         Status::Timeout => ("times out", "runs"),

@@ -12,7 +12,7 @@ fn result(id: &str, status: Status) -> CaseResult {
         ops: parts[0].split('+').map(str::to_owned).collect(),
         opset: parts[1].parse().unwrap(),
         dtype: Some(parts[2].parse().unwrap()),
-        ..CaseResult::new(id, "npu@1", status)
+        ..CaseResult::new(id, "npu@1", status.name().parse().unwrap())
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use opgauge_judge::Limit;
 use opgauge_onnx::{DType, did_you_mean, signature};
 use opgauge_reference::{Allowance, Allowances, Function};
 use serde::Deserialize;
 
-use super::{Limit, Rule};
+use super::Rule;
 
 const FORMAT: i64 = 1;
 
@@ -139,14 +140,15 @@ impl Layer {
     }
 
     pub fn apply(&self, rule: &mut Rule) {
-        rule.limit = self.limit(rule.limit);
-        rule.min_cosine = self.min_cosine.or(rule.min_cosine);
-        rule.min_sqnr_db = self.min_sqnr_db.or(rule.min_sqnr_db);
-        rule.signed_zero = self.signed_zero.unwrap_or(rule.signed_zero);
-        rule.function_range = self.function_range.unwrap_or(rule.function_range);
+        rule.criteria.limit = self.limit(rule.criteria.limit);
+        rule.criteria.min_cosine = self.min_cosine.or(rule.criteria.min_cosine);
+        rule.criteria.min_sqnr_db = self.min_sqnr_db.or(rule.criteria.min_sqnr_db);
+        rule.criteria.signed_zero = self.signed_zero.unwrap_or(rule.criteria.signed_zero);
+        rule.criteria.function_range = self.function_range.unwrap_or(rule.criteria.function_range);
         rule.errors.working = self.working.or(rule.errors.working);
         rule.errors.flush_subnormals =
             self.flush_subnormals.unwrap_or(rule.errors.flush_subnormals);
+        rule.criteria.flush_subnormals = rule.errors.flush_subnormals;
         self.wide.apply(&mut rule.errors.wide);
         self.narrow.apply(&mut rule.errors.narrow);
     }

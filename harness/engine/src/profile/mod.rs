@@ -13,7 +13,6 @@ use opgauge_onnx::{DType, did_you_mean, file};
 use xxhash_rust::xxh3::xxh3_64;
 
 use layer::Layer;
-pub(crate) use rule::Limit;
 pub use rule::Rule;
 
 const BUILT_IN: [(&str, &str); 5] = [
@@ -115,6 +114,8 @@ fn built_in(name: &str) -> Result<(&'static str, &'static str), String> {
 
 #[cfg(test)]
 mod tests {
+    use opgauge_judge::Limit;
+
     use super::*;
 
     fn error_of(text: &str) -> String {
@@ -133,10 +134,13 @@ mod tests {
         let profile =
             Profile::parse("sample", include_str!("../../tests/samples/profile-1.toml")).unwrap();
         let rule = |op: &str, dtype| profile.rule(&[op.to_owned()], Some(dtype));
-        assert_eq!(rule("Sin", DType::F16).limit, Limit::Tolerance { rtol: 0.01, atol: 0.001 });
-        assert_eq!(rule("Sin", DType::F16).min_cosine, Some(0.999));
-        assert_eq!(rule("Sin", DType::F32).limit, Limit::Derived { scale: 1.0 });
-        assert_eq!(rule("Conv", DType::F32).limit, Limit::Derived { scale: 4.0 });
+        assert_eq!(
+            rule("Sin", DType::F16).criteria.limit,
+            Limit::Tolerance { rtol: 0.01, atol: 0.001 }
+        );
+        assert_eq!(rule("Sin", DType::F16).criteria.min_cosine, Some(0.999));
+        assert_eq!(rule("Sin", DType::F32).criteria.limit, Limit::Derived { scale: 1.0 });
+        assert_eq!(rule("Conv", DType::F32).criteria.limit, Limit::Derived { scale: 4.0 });
         let errors = rule("Exp", DType::F32).error_model(false);
         assert_eq!(errors.wide.functions[&opgauge_reference::Function::Exp].ulp, 10.0);
         assert_eq!(errors.wide.functions[&opgauge_reference::Function::Log].ulp, 2.5);

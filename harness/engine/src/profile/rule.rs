@@ -1,39 +1,19 @@
 //! How one case is judged: what a profile comes to for its operators and type.
 
+use opgauge_judge::{Criteria, Limit};
 use opgauge_onnx::{DType, Scalar, Tensor};
 use opgauge_reference::ErrorModel;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rule {
-    pub(crate) limit: Limit,
+    pub(crate) criteria: Criteria,
     pub(crate) errors: ErrorModel,
-    pub(crate) signed_zero: bool,
-    pub(crate) function_range: bool,
-    pub(crate) min_cosine: Option<f64>,
-    pub(crate) min_sqnr_db: Option<f64>,
-}
-
-/// Where each real element's bound comes from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Limit {
-    /// The reference's, multiplied by `scale`.
-    Derived { scale: f64 },
-    /// `atol + rtol × |expected|`.
-    Tolerance { rtol: f64, atol: f64 },
-    /// The reference's, with every tensor quantised to `bits`, plus `steps` of the output's scale.
-    Quantized { bits: u32, steps: f64 },
-}
-
-impl Default for Limit {
-    fn default() -> Self {
-        Self::Derived { scale: 1.0 }
-    }
 }
 
 impl Rule {
     /// Whether the rule needs the reference's bounds, which stored outputs do not have.
     pub fn needs_bounds(&self) -> bool {
-        !matches!(self.limit, Limit::Tolerance { .. })
+        !matches!(self.criteria.limit, Limit::Tolerance { .. })
     }
 
     /// What the reference is to assume. `independent` says that the data was drawn at random.
@@ -41,7 +21,7 @@ impl Rule {
         ErrorModel {
             bounds: self.needs_bounds(),
             independent_terms: independent,
-            quantized_bits: if let Limit::Quantized { bits, .. } = self.limit {
+            quantized_bits: if let Limit::Quantized { bits, .. } = self.criteria.limit {
                 Some(bits)
             } else {
                 None

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use opgauge_judge::{Grade, Measured, Status, Verdict};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_results::real::Real;
 use opgauge_results::sweep::{Bin, Misses};
@@ -12,7 +13,6 @@ use super::operator::Nature;
 use super::oracle::Oracle;
 use super::screen::{BLOCK, Estimate, NODES, Rotations};
 use super::tally::{Peak, Tally, add_misses, level};
-use crate::judge::{Grade, Measured};
 
 /// How many suspects wait before they are judged, and can raise the record for those after them.
 const BATCH: usize = 512;
@@ -44,7 +44,8 @@ impl Chunk<'_> {
                 misses: None,
                 nan_misses: 0,
             };
-            let mut pass = Pass { chunk: self, bin, worst: None, record, suspects: Vec::new() };
+            let mut pass =
+                Pass { chunk: self, bin, worst: None, passed: None, record, suspects: Vec::new() };
             let blocks =
                 if screens && nature != Nature::Piecewise { (to - from) / BLOCK } else { 0 };
             if blocks > 0 {
@@ -57,7 +58,11 @@ impl Chunk<'_> {
             let worst = pass.worst.map(|(peak, offset)| {
                 self.oracle.sample(self.inputs, self.got, offset).map(|sample| (peak, sample))
             });
-            tally.extend(Tally { bins: vec![pass.bin], worst: worst.transpose()? });
+            tally.extend(Tally {
+                bins: vec![pass.bin],
+                worst: worst.transpose()?,
+                passed: pass.passed,
+            });
             start = end;
         }
         Ok(tally)
@@ -74,6 +79,7 @@ struct Pass<'a> {
     bin: Bin,
     /// With its offset.
     worst: Option<(Peak, usize)>,
+    passed: Option<Verdict>,
     record: f64,
     suspects: Vec<usize>,
 }
@@ -150,7 +156,8 @@ impl Pass<'_> {
     /// Judges these elements exactly, and raises the maxima to match.
     fn measure(&mut self, offsets: &[usize]) -> Result<Vec<Measured>, SweepError> {
         let Chunk { oracle, inputs, got, .. } = *self.chunk;
-        let all = oracle.judge(inputs, got, offsets)?;
+        let (verdict, all) = oracle.judge(inputs, got, offsets)?;
+        self.passed = self.passed.or((verdict == Status::Pass).then_some(verdict));
         for (judged, &offset) in all.iter().zip(offsets).filter(|(one, _)| one.is_measurable()) {
             // An f64's error in ULPs can itself overflow.
             let (ulp, input) = (judged.ulps().min(f64::MAX), self.chunk.input(offset));

@@ -14,25 +14,22 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use opgauge_onnx::proto::ModelProto;
 use opgauge_results::real::Real;
 use opgauge_results::sweep::{SWEEP_FILE, Sweep};
-use opgauge_results::{Placement, Run, Status};
-use opgauge_runners::Job;
+use opgauge_results::{Placement, Run, Verdict};
 
 use self::chunk::Chunk;
 use self::domain::Domain;
-use self::operator::INPUT;
 pub use self::operator::Operator;
 use self::oracle::Oracle;
 use self::tally::Tally;
 use crate::out_dir::{RUN_SIGNATURE, refuse_foreign};
 use crate::turns::Turns;
-use crate::{Target, placement, resume, status_of};
+use crate::{Checked, Obstacle, Settings, Target, resume};
 
 /// A megabyte of f32: large enough to hide the cost of a message, small enough to stay in cache.
 const CHUNK: u64 = 1 << 18;
@@ -45,6 +42,12 @@ pub enum SweepError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Engine(#[from] crate::Error),
+}
+
+impl From<Obstacle> for SweepError {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Request(obstacle.to_string())
+    }
 }
 
 /// What to sweep.
@@ -65,15 +68,14 @@ pub struct Sweeper<'a> {
     path: std::path::PathBuf,
     domain: Domain,
     oracle: Oracle,
-    model: ModelProto,
     length: u64,
-    turns: Turns,
+    settings: Settings,
     record: Sweep,
 }
 
 /// Why a chunk has no tally.
 enum Halt {
-    Backend(Status, String),
+    Backend(Verdict, String),
     Ours(SweepError),
 }
 
@@ -88,7 +90,6 @@ impl<'a> Sweeper<'a> {
         let domain = Domain::new(operator.dtype, plan.range, plan.limit);
         let length = domain.count().min(CHUNK);
         let oracle = Oracle::new(*operator, target.profile())?;
-        let model = oracle.model(length as usize);
         // Unavailability goes into the record.
         let _ = target.start();
         let Run { format, tool_version, host, .. } = Run::start();
@@ -104,7 +105,7 @@ impl<'a> Sweeper<'a> {
             exhaustive: domain.is_exhaustive(),
             planned: domain.count(),
             inputs: 0,
-            status: Status::Skipped,
+            status: Verdict::SKIPPED,
             message: None,
             placement: Placement::Unknown,
             max_ulp: None,
@@ -114,7 +115,13 @@ impl<'a> Sweeper<'a> {
             nan_misses: 0,
             bins: Vec::new(),
         };
-        Ok(Self { plan, path, domain, oracle, model, length, turns: Turns::new(plan.jobs), record })
+        let settings = Settings {
+            timeout: plan.timeout,
+            turns: Some(Arc::new(Turns::new(plan.jobs))),
+            keep_loaded: true,
+            ..Settings::default()
+        };
+        Ok(Self { plan, path, domain, oracle, length, settings, record })
     }
 
     /// Takes over what an earlier sweep of the same thing had found, if there was one.
@@ -198,7 +205,9 @@ impl<'a> Sweeper<'a> {
                 while let Some(found) = early.remove(&record.inputs) {
                     let (next, placement) = found?;
                     tally.extend(next);
-                    record.placement = placement;
+                    if !record.placement.left_the_device() {
+                        record.placement = placement;
+                    }
                     tally.record(record);
                 }
                 max_ulp.store(tally.max_ulp().to_bits(), Ordering::Relaxed);
@@ -214,30 +223,21 @@ impl<'a> Sweeper<'a> {
 
     /// Runs and judges the chunk of `domain` that begins at `start`.
     fn chunk(&self, domain: &Domain, start: u64, max_ulp: f64) -> Found {
-        let SweepPlan { operator, target, timeout, .. } = self.plan;
         let positions = start..domain.count().min(start.saturating_add(self.length));
         let inputs = domain.tensor(positions.clone(), self.length as usize);
-        let feed = [vec![(INPUT.to_owned(), self.oracle.prepare(&inputs))]];
-        let case = format!("{}/{}/{}/sweep", operator.name, operator.opset, operator.dtype);
-        let job = Job { keep_loaded: true, ..Job::new(&case, &self.model, &feed, *timeout) };
-        let turn = self.turns.take();
-        let outcome = target.run(&job).map_err(|cause| Halt::Backend(Status::Skipped, cause))?;
-        drop(turn);
-        let outputs = outcome
-            .result
-            .map_err(|failure| Halt::Backend(status_of(failure.kind), failure.message))?;
-        let got = match outputs.first().map(Vec::as_slice) {
-            Some([got]) if self.model.graph.output[0].admit(got).is_ok() => got,
-            _ => {
+        let check = self.oracle.unjudged(&inputs).map_err(Halt::Ours)?;
+        let Checked { result, outcome } = (check.run(&self.plan.target, &self.settings))
+            .map_err(|cause| Halt::Backend(Verdict::SKIPPED, cause))?;
+        let got = match outcome.answer(0) {
+            None => return Err(Halt::Backend(result.status, result.message.unwrap_or_default())),
+            Some([got]) if check.model().graph.output[0].admit(got).is_ok() => got,
+            Some(_) => {
                 let message = "the output has the wrong shape or type".to_owned();
-                return Err(Halt::Backend(Status::Wrong, message));
+                return Err(Halt::Backend(Verdict::WRONG, message));
             }
         };
         let chunk = Chunk { oracle: &self.oracle, domain, positions, inputs: &inputs, got };
-        Ok((
-            chunk.judge(self.oracle.nature(), max_ulp).map_err(Halt::Ours)?,
-            placement::of_graph(outcome.placement),
-        ))
+        Ok((chunk.judge(self.oracle.nature(), max_ulp).map_err(Halt::Ours)?, result.placement))
     }
 
     fn save(&self, record: &Sweep) -> Result<(), SweepError> {

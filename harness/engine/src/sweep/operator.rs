@@ -53,6 +53,11 @@ impl Operator {
         Ok(Self { name, opset, dtype, nature })
     }
 
+    /// The same for every chunk, so that the backend keeps its model loaded.
+    pub(super) fn id(&self) -> String {
+        format!("{}/{}/{}/sweep", self.name, self.opset, self.dtype)
+    }
+
     /// The model for `length` inputs, with its output left undeclared.
     pub(super) fn model(&self, length: usize) -> ModelProto {
         let node = NodeProto::new(self.name, [INPUT], [OUTPUT]);

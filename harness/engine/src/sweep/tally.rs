@@ -1,9 +1,9 @@
 //! What a stretch of a sweep found, in a size that does not grow with it.
 
-use opgauge_results::Status;
 use opgauge_results::plot::Level;
 use opgauge_results::real::Real;
 use opgauge_results::sweep::{Bin, Misses, Sample, Sweep};
+use opgauge_results::{Status, Verdict};
 
 /// The finest step of the plot. Below it, errors need not be told apart.
 const LEAST_LEVEL: f64 = 1.0 / 16.0;
@@ -33,6 +33,8 @@ impl Peak {
 pub(super) struct Tally {
     pub bins: Vec<Bin>,
     pub worst: Option<(Peak, Sample)>,
+    /// The verdict on some inputs that the judge passed, if it passed any.
+    pub passed: Option<Verdict>,
 }
 
 impl Tally {
@@ -40,7 +42,9 @@ impl Tally {
     pub fn of(sweep: &Sweep) -> Self {
         let worst = sweep.max_ulp.zip(sweep.worst_input).zip(sweep.worst.clone());
         let worst = worst.map(|((ulp, Real(input)), sample)| (Peak { ulp, input }, sample));
-        Self { bins: sweep.bins.clone(), worst }
+        let passed =
+            Some(sweep.status).filter(|it| matches!(**it, Status::Pass | Status::Fallback));
+        Self { bins: sweep.bins.clone(), worst, passed }
     }
 
     pub fn max_ulp(&self) -> f64 {
@@ -49,6 +53,7 @@ impl Tally {
 
     /// Takes in the stretch that follows this one.
     pub fn extend(&mut self, next: Self) {
+        self.passed = self.passed.or(next.passed);
         for bin in next.bins {
             match self.bins.last_mut().filter(|last| last.index == bin.index) {
                 Some(last) => {
@@ -76,12 +81,14 @@ impl Tally {
         });
         sweep.failing = stretches.collect();
         sweep.nan_misses = self.bins.iter().map(|bin| bin.nan_misses).sum();
-        sweep.status = match &sweep.failing[..] {
-            _ if sweep.nan_misses > 0 => Status::Wrong,
-            [] if sweep.placement.left_the_device() => Status::Fallback,
-            [] => Status::Pass,
-            failing if failing.iter().all(|misses| misses.wrong == 0) => Status::Imprecise,
-            _ => Status::Wrong,
+        sweep.status = match (&sweep.failing[..], self.passed) {
+            _ if sweep.nan_misses > 0 => Verdict::WRONG,
+            ([], None) if self.bins.is_empty() => Verdict::SKIPPED,
+            ([], None) => Verdict::INCONCLUSIVE,
+            ([], Some(passed)) if sweep.placement.left_the_device() => passed.off_the_device(),
+            ([], Some(passed)) => passed,
+            (failing, _) if failing.iter().all(|misses| misses.wrong == 0) => Verdict::IMPRECISE,
+            _ => Verdict::WRONG,
         };
         sweep.inputs = self.bins.iter().map(|bin| bin.inputs).sum();
         sweep.bins.clone_from(&self.bins);

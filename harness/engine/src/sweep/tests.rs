@@ -61,7 +61,8 @@ fn screening_changes_no_tally() {
             let oracle = Oracle::new(operator, &Profile::load(profile).unwrap()).unwrap();
             let domain = Domain::new(DType::F32, Some([start.into(), f64::NAN]), u64::MAX);
             let inputs = domain.tensor(0..LENGTH, LENGTH as usize);
-            let got = faulty(&oracle.expect(&inputs).unwrap().to_tensor(), salt as u64 * LENGTH);
+            let truth = oracle.check(&inputs).unwrap().expected()[0][0].to_tensor();
+            let got = faulty(&truth, salt as u64 * LENGTH);
             let chunk = Chunk {
                 oracle: &oracle,
                 domain: &domain,
@@ -71,7 +72,8 @@ fn screening_changes_no_tally() {
             };
             let whole = chunk.judge(Nature::Piecewise, 0.0).unwrap();
             for record in [0.0, whole.max_ulp()] {
-                let screened = chunk.judge(operator.nature, record).unwrap();
+                let screened =
+                    Tally { passed: whole.passed, ..chunk.judge(operator.nature, record).unwrap() };
                 assert_eq!(screened, whole, "{} from {start} under {profile}", operator.name);
             }
             compared += 1;
@@ -81,4 +83,15 @@ fn screening_changes_no_tally() {
         }
     }
     assert!(compared >= 3 * STARTS.len() && missed > compared / 2, "{missed} of {compared}");
+}
+
+#[test]
+fn a_sweep_in_which_nothing_was_judged_does_not_pass() {
+    let mut sweep = Sweep::read(Path::new("../results/tests/samples/sweep-1.json")).unwrap();
+    let mut tally = Tally { passed: None, ..Tally::of(&sweep) };
+    tally.bins.iter_mut().for_each(|bin| (bin.misses, bin.nan_misses) = (None, 0));
+    tally.record(&mut sweep);
+    assert_eq!(sweep.status, Verdict::INCONCLUSIVE);
+    Tally::default().record(&mut sweep);
+    assert_eq!(sweep.status, Verdict::SKIPPED);
 }

@@ -7,13 +7,13 @@ mod whole;
 use std::collections::HashMap;
 use std::path::Path;
 
+use opgauge_engine::Checked;
 use opgauge_engine::{RUN_SIGNATURE, refuse_foreign};
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::ModelProto;
 use opgauge_results::audit::{AUDIT_FILE, Audit, AuditedNode, Finding};
-use opgauge_results::{FORMAT, Host, Status};
+use opgauge_results::{FORMAT, Host, Verdict};
 
-use crate::bench::{answer, unjudged};
 use crate::inline::inlined;
 use crate::rules::{Checker, Choice, Replacement};
 use crate::{Bench, Error, Gap, Step, Subject, Walk};
@@ -142,7 +142,7 @@ impl<'a> Auditor<'a> {
         if !self.probed.contains_key(&kind) {
             let finding = probe::run(step, self.checker.bench)?;
             let choice = match finding.status.is_deviation() && !holds_a_blocker {
-                true => self.checker.choose(step, finding.status)?,
+                true => self.checker.choose(step, *finding.status)?,
                 false => Choice::default(),
             };
             self.probed.insert(kind, (finding, choice));
@@ -170,17 +170,17 @@ impl<'a> Auditor<'a> {
         row: &mut AuditedNode,
     ) -> Result<Option<Vec<Tensor>>, Error> {
         let message = Some(format!("not checked: {gap}"));
-        row.finding = Finding { status: Status::Skipped, stage: None, message };
+        row.finding = Finding { status: Verdict::SKIPPED, stage: None, message };
         // Operands that the reference finds invalid were made up, or lie in a branch not taken.
         let is_outside = matches!(gap, Gap::Reference(opgauge_reference::Error::Unsupported(_)));
         let Some(mut piece) = step.piece().ok().filter(|_| is_outside) else { return Ok(None) };
         piece.declare_as_in(&step.model.graph);
-        let outcome = self.checker.bench.run("piece", &piece.model, &piece.inputs)?;
-        let finding = Finding::from(unjudged(&outcome));
+        let Checked { result, outcome } = self.checker.bench.run_unjudged("piece", &piece)?;
+        let finding = Finding::from(result);
         if finding.status.is_deviation() {
             row.finding = finding;
         }
-        let outputs = answer(&outcome).filter(|got| got.len() == step.output_names().count());
+        let outputs = outcome.answer(0).filter(|got| got.len() == step.output_names().count());
         Ok(outputs.map(<[Tensor]>::to_vec))
     }
 }

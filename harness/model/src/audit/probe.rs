@@ -4,10 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use opgauge_onnx::proto::{AttributeValue, Message, NodeProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
-use opgauge_results::Status;
 use opgauge_results::audit::Finding;
+use opgauge_results::{Status, Verdict};
 
-use crate::bench::Task;
 use crate::{Bench, Error, Origin, Piece, Step};
 
 /// Constant integers up to this many are settings, such as axes, and count as attributes do.
@@ -40,9 +39,9 @@ pub(super) fn kind(step: &Step) -> u64 {
 
 pub(super) fn run(step: &Step, bench: Bench) -> Result<Finding, Error> {
     let skipped =
-        |why: String| Finding { status: Status::Skipped, stage: None, message: Some(why) };
-    let try_piece = |piece| match Task::new(piece, bench.target.profile()) {
-        Ok(task) => bench.verdict(&task).map(Finding::from),
+        |why: String| Finding { status: Verdict::SKIPPED, stage: None, message: Some(why) };
+    let try_piece = |piece: Piece| match piece.check(bench.target.profile()) {
+        Ok(check) => bench.run(&check).map(|checked| Finding::from(checked.result)),
         Err(error) => Ok(skipped(error.to_string())),
     };
     let Ok(mut piece) = step.piece() else { return Ok(skipped("an operand is unknown".into())) };
@@ -50,18 +49,21 @@ pub(super) fn run(step: &Step, bench: Bench) -> Result<Finding, Error> {
     if step.origin == Origin::Data {
         // A node that changes nothing is dropped, and the empty model that is left is refused.
         let alone = try_piece(piece)?;
-        let is_dropped =
-            alone.status == Status::Error && try_piece(wrapped)?.status == Status::Pass;
-        return Ok(if is_dropped { Finding::default() } else { alone });
+        if alone.status != Status::Error {
+            return Ok(alone);
+        }
+        return Ok(Some(try_piece(wrapped)?)
+            .filter(|it| it.status == Status::Pass)
+            .unwrap_or(alone));
     }
     // A converter may fold such a node or compute it, and it is no blocker if either way works.
     let folded = try_piece(wrapped)?;
     piece.feed_first_operand();
-    let only_stored = piece.inputs.is_empty();
-    if folded.status == Status::Pass || (only_stored && folded.status.has_answer()) {
-        return Ok(Finding::default());
+    if folded.status == Status::Pass || piece.inputs.is_empty() {
+        Ok(folded)
+    } else {
+        try_piece(piece)
     }
-    if only_stored { Ok(folded) } else { try_piece(piece) }
 }
 
 /// Adds the node's output to an input, so that something is left if the node is folded away.

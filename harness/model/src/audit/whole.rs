@@ -1,18 +1,14 @@
 //! Tries the model as a whole, which shows what no single node does.
 
+use opgauge_engine::Checked;
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::ModelProto;
-use opgauge_results::Status;
 use opgauge_results::audit::{AuditedNode, Finding};
+use opgauge_results::{Status, Verdict};
 use opgauge_runners::Inputs;
 
-use crate::bench::{Task, answer, unjudged};
 use crate::layers::deviation::between;
 use crate::{Bench, Error, Piece, Subject};
-
-/// Bounds on a whole model cost 17 runs of the reference, so outputs whose relative error is below
-/// this pass without them. It is 256 roundings in f32.
-const PLAINLY_RIGHT: f64 = 1.0 / 65_536.0;
 
 /// The finding on the model as it is; and, if that gives no answer, with its inputs' sizes fixed.
 pub(super) fn attempt(
@@ -32,23 +28,22 @@ fn finding(
     truth: Option<&[Tensor]>,
     bench: Bench,
 ) -> Result<Finding, Error> {
-    let outcome = bench.run("whole", model, inputs)?;
-    let plain = Finding::from(unjudged(&outcome));
-    let Some(got) = answer(&outcome) else { return Ok(plain) };
-    let error = truth.and_then(|truth| between(truth, got, false));
-    if error.is_some_and(|error| error.relative.0 <= PLAINLY_RIGHT) {
-        return Ok(plain);
-    }
     let piece = Piece { model: model.clone(), inputs: inputs.clone() };
-    let mut finding: Finding = match Task::new(piece, bench.target.profile()) {
-        Ok(task) if task.piece.inputs == *inputs => task.assess(&outcome).into(),
-        Ok(task) => bench.verdict(&task)?.into(),
+    // The reference's bounds are costly, so they wait until there is an answer to judge.
+    let Checked { result, outcome } = bench.run_unjudged("whole", &piece)?;
+    let Some(got) = outcome.answer(0) else { return Ok(result.into()) };
+    let error = truth.and_then(|truth| between(truth, got, false));
+    let mut finding: Finding = match piece.check(bench.target.profile()) {
+        Ok(check) if check.inputs()[0] == *inputs => check.judge(&outcome).into(),
+        Ok(check) => bench.run(&check)?.result.into(),
         Err(gap) => {
             let message = Some(format!("it runs, but its outputs were not checked: {gap}"));
-            Finding { status: Status::Skipped, stage: None, message }
+            Finding { status: Verdict::SKIPPED, stage: None, message }
         }
     };
-    if let Some(error) = error.filter(|_| finding.status != Status::Fallback) {
+    if let Some(error) =
+        error.filter(|_| !matches!(*finding.status, Status::Pass | Status::Fallback))
+    {
         let more = finding.message.map_or(String::new(), |message| format!("; {message}"));
         finding.message = Some(format!("relative error {}{more}", error.relative));
     }

@@ -24,7 +24,7 @@ pub(super) fn apart(whole: &ModelProto, probes: &[&Probe]) -> Piece {
 /// Whether the nodes agree on the value of each operand, as they must to share a model. Only a
 /// profile whose working type varies by operator can make them disagree.
 pub(super) fn fit_together(probes: &[&Probe]) -> bool {
-    let working = |probe: &&Probe| probe.rule.error_model(false).working;
+    let working = |probe: &&Probe| probe.check.rule().error_model(false).working;
     probes.windows(2).all(|pair| working(&pair[0]) == working(&pair[1]))
 }
 

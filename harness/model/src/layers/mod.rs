@@ -13,7 +13,7 @@ use std::path::Path;
 
 use opgauge_engine::{RUN_SIGNATURE, refuse_foreign};
 use opgauge_results::layers::{LAYERS_FILE, Layer, Layers};
-use opgauge_results::{FORMAT, Host, Status};
+use opgauge_results::{FORMAT, Host, Verdict};
 
 use crate::{Error, Gap, Step, Subject};
 pub use on_backend::on_backend;
@@ -45,12 +45,12 @@ fn record(subject: &Subject, nodes: Vec<Layer>) -> Layers {
 }
 
 /// A node's row, with no error measured yet.
-fn layer(step: &Step, status: Status, message: Option<String>) -> Layer {
+fn layer(step: &Step, status: Verdict, message: Option<String>) -> Layer {
     let (name, op) = (step.node.label().to_owned(), step.node.op_type.clone());
     Layer { index: step.index, name, op, status, message, isolated: None, accumulated: None }
 }
 
 /// The row of a node that the reference cannot compute.
 fn skipped(step: &Step, gap: &Gap) -> Layer {
-    layer(step, Status::Skipped, Some(format!("{gap}; later nodes are fed a stand-in")))
+    layer(step, Verdict::SKIPPED, Some(format!("{gap}; later nodes are fed a stand-in")))
 }

@@ -4,19 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::mpsc;
 use std::thread;
 
-use opgauge_engine::judge::{judge, plainly_passes};
-use opgauge_engine::status_of;
+use opgauge_engine::Checked;
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::ModelProto;
-use opgauge_results::Status;
 use opgauge_results::layers::{Deviation, Layer, Layers};
+use opgauge_results::{Status, Verdict};
 use opgauge_runners::Outcome;
 
 use super::survey::{Probe, survey};
 use super::{batch, deviation, layer, masks, record};
-use crate::bench::answer;
 use crate::walk::last_readers;
-use crate::{Bench, Error, Subject};
+use crate::{Bench, Error, Piece, Subject};
 
 /// The first few misses are confirmed in a model of their own, in case their batch caused them.
 const MISSES_CONFIRMED: usize = 8;
@@ -37,7 +35,8 @@ pub fn on_backend(
         let (sender, batches) = mpsc::sync_channel(1);
         let profile = bench.target.profile();
         let walker = scope.spawn(move || survey(subject, profile, |it| sender.send(it).is_ok()));
-        let unchanged = bench.run("unchanged", &subject.with_fixed_inputs(), &subject.inputs)?;
+        let whole = Piece { model: subject.with_fixed_inputs(), inputs: subject.inputs.clone() };
+        let unchanged = bench.run_unjudged("unchanged", &whole)?;
         for batch in batches {
             gauge.measure(&batch)?;
             batch.last().into_iter().for_each(|last| progress(last.step.index + 1));
@@ -55,16 +54,17 @@ pub fn on_backend(
         let outputs = subject.model.graph.output.iter().zip(truth);
         let built_up = outputs.map(|(it, truth)| carried.get(&*it.name).unwrap_or(truth).clone());
         layers.outputs = deviation::between(truth, &built_up.collect::<Vec<_>>(), false);
-        layers.unchanged = answer(&unchanged).and_then(|got| deviation::between(truth, got, false));
+        layers.unchanged =
+            unchanged.outcome.answer(0).and_then(|got| deviation::between(truth, got, false));
     }
     layers.notes.extend(remark_on_unchanged(&layers, &unchanged));
     Ok(layers)
 }
 
 /// Marking every output stops a backend from fusing nodes, which may be where its fault is.
-fn remark_on_unchanged(layers: &Layers, unchanged: &Outcome) -> Option<String> {
-    if let Err(failure) = &unchanged.result {
-        let status = status_of(failure.kind);
+fn remark_on_unchanged(layers: &Layers, unchanged: &Checked) -> Option<String> {
+    if let Some(failure) = &unchanged.outcome.failure {
+        let status = unchanged.result.status;
         return Some(format!("the model as a whole gives {status}: {}", failure.message));
     }
     let parts = layers.outputs?.relative;
@@ -135,7 +135,8 @@ impl<'a> Gauge<'a> {
             _ => {}
         }
         let outcome = batch::fit_together(probes).then(|| self.run_apart(probes)).transpose()?;
-        let shares = outcome.as_ref().and_then(|it| Some((it, batch::deal(probes, answer(it)?)?)));
+        let shares =
+            outcome.as_ref().and_then(|it| Some((it, batch::deal(probes, it.answer(0)?)?)));
         let Some((outcome, shares)) = shares else {
             let (front, back) = probes.split_at(probes.len() / 2);
             self.isolate(front)?;
@@ -155,11 +156,12 @@ impl<'a> Gauge<'a> {
 
     fn isolate_one(&mut self, probe: &Probe<'a>) -> Result<(), Error> {
         let outcome = self.run_apart(&[probe])?;
-        let row = match &outcome.result {
-            Ok(_) => verdict(probe, answer(&outcome).unwrap_or_default(), &outcome),
-            Err(failure) => {
+        let row = match outcome.answer(0) {
+            Some(got) => verdict(probe, got, &outcome),
+            None => {
                 self.suspects.insert(&probe.step.node.op_type);
-                layer(&probe.step, status_of(failure.kind), Some(failure.message.clone()))
+                let result = probe.check.judge(&outcome);
+                layer(&probe.step, result.status, result.message)
             }
         };
         self.rows.insert(row.index, row);
@@ -168,15 +170,15 @@ impl<'a> Gauge<'a> {
 
     fn run_apart(&mut self, probes: &[&Probe]) -> Result<Outcome, Error> {
         let piece = batch::apart(self.model, probes);
-        let outcome = self.bench.run("isolated", &piece.model, &piece.inputs)?;
+        let outcome = self.bench.run_unjudged("isolated", &piece)?.outcome;
         outcome.notes.iter().for_each(|note| self.note(note));
         Ok(outcome)
     }
 
     fn accumulate(&mut self, probes: &[&Probe<'a>]) -> Result<(), Error> {
         let piece = batch::joined(self.model, probes, &self.carried);
-        let outcome = self.bench.run("accumulated", &piece.model, &piece.inputs)?;
-        match (answer(&outcome).and_then(|got| batch::deal(probes, got)), probes) {
+        let outcome = self.bench.run_unjudged("accumulated", &piece)?.outcome;
+        match (outcome.answer(0).and_then(|got| batch::deal(probes, got)), probes) {
             (Some(shares), _) => {
                 probes.iter().zip(shares).for_each(|(it, got)| self.carry(it, got))
             }
@@ -220,25 +222,24 @@ impl<'a> Gauge<'a> {
 
 /// Judges what a node gave for the reference's inputs.
 fn verdict(probe: &Probe, got: &[Tensor], outcome: &Outcome) -> Layer {
-    let Probe { expected, nearest, rule, carries_mask, .. } = probe;
+    let Probe { check, nearest, carries_mask, .. } = probe;
     let got: Vec<_> = match *carries_mask && got.len() == nearest.len() {
         true => nearest.iter().zip(got).map(|(truth, got)| masks::forgiven(truth, got)).collect(),
         false => got.to_vec(),
     };
-    let (status, message) = if probe.inherits_overflow {
-        (Status::Inconclusive, Some("its input has already overflowed".to_owned()))
-    } else if plainly_passes(expected, &got, rule) {
-        (Status::Pass, None)
-    } else {
-        let operands = probe.alone.operands.iter().map(|it| (it.name.clone(), it.tensor.clone()));
-        let verdict = judge(expected, &got, &operands.collect::<Vec<_>>(), rule);
-        (verdict.status, verdict.message)
+    let (status, message) = match check.verdict(0, &got) {
+        _ if probe.inherits_overflow => {
+            (Verdict::INCONCLUSIVE, Some("its input has already overflowed".to_owned()))
+        }
+        verdict if verdict == Status::Pass => (verdict, None),
+        verdict => (verdict, check.judge(&Outcome::answered([got.clone()])).message),
     };
     let mut row = layer(&probe.step, status, message);
     row.isolated = deviation::between(nearest, &got, *carries_mask);
     let stray = outcome.nodes.iter().find(|placed| placed.node == row.name && !placed.on_device);
-    if let (Status::Pass, Some(stray)) = (status, stray) {
-        (row.status, row.message) = (Status::Fallback, Some(format!("it ran on {}", stray.target)));
+    if let (Status::Pass, Some(stray)) = (*status, stray) {
+        (row.status, row.message) =
+            (status.off_the_device(), Some(format!("it ran on {}", stray.target)));
     }
     row
 }

@@ -4,13 +4,13 @@
 
 use std::collections::HashMap;
 
+use opgauge_judge::{Criteria, Expected, Limit, Verdict, judge};
 use opgauge_onnx::{DType, FloatFormat, Tensor};
-use opgauge_results::Status;
 use opgauge_results::layers::{Layer, Layers};
 use opgauge_results::real::Real;
 
 use super::deviation::{between, reals};
-use super::masks::{Masks, is_masked};
+use super::masks::{Masks, is_masked, saturated};
 use super::{layer, record, skipped};
 use crate::{Error, Origin, Step, Subject, Walk};
 
@@ -106,9 +106,9 @@ impl Device {
 
         let (status, message) = match overflowed_input {
             Some(name) if masks.is_computed(&name) => {
-                (Status::Inconclusive, Some("its input has already overflowed".to_owned()))
+                (Verdict::INCONCLUSIVE, Some("its input has already overflowed".to_owned()))
             }
-            Some(name) => (Status::Wrong, Some(format!("input {name} overflows {}", self.dtype))),
+            Some(name) => (Verdict::WRONG, Some(format!("input {name} overflows {}", self.dtype))),
             None => self.verdict(truth, isolated.as_deref().unwrap_or(truth), carries_mask),
         };
         let deviation = |got: &Option<Vec<Tensor>>| between(truth, got.as_ref()?, carries_mask);
@@ -126,7 +126,7 @@ impl Device {
         truth: &[Tensor],
         got: &[Tensor],
         carries_mask: bool,
-    ) -> (Status, Option<String>) {
+    ) -> (Verdict, Option<String>) {
         let dtype = self.dtype;
         let pairs = truth.iter().zip(got).flat_map(|(truth, got)| reals(truth).zip(reals(got)));
         let lost = pairs.filter(|&(truth, got)| {
@@ -146,15 +146,36 @@ impl Device {
                     "{count} of {elements} elements become NaN or infinite once its inputs are {dtype}"
                 ),
             };
-            return (Status::Wrong, Some(message));
+            return (Verdict::WRONG, Some(message));
         }
         let stored: Vec<_> = truth.iter().map(|tensor| self.store(tensor, false)).collect();
         match between(truth, &stored, carries_mask).map(|loss| loss.relative) {
             Some(loss) if loss.0 > UNDERFLOW => {
                 let share = Real(100.0 * loss.0);
-                (Status::Imprecise, Some(format!("its output underflows {dtype}, losing {share}%")))
+                (
+                    Verdict::IMPRECISE,
+                    Some(format!("its output underflows {dtype}, losing {share}%")),
+                )
             }
-            _ => (Status::Pass, None),
+            _ => {
+                // What is left is whether the type holds the output, to within one rounding.
+                let (rtol, atol) = (self.format.unit_roundoff(), self.format.min_positive());
+                let criteria =
+                    Criteria { limit: Limit::Tolerance { rtol, atol }, ..Criteria::default() };
+                let clamped = |tensor| {
+                    if carries_mask {
+                        saturated(tensor, self.format)
+                    } else {
+                        Tensor::clone(tensor)
+                    }
+                };
+                let truth: Vec<_> = truth.iter().map(clamped).collect();
+                let expected: Vec<_> =
+                    truth.iter().map(|it| Expected::from_tensor("", it)).collect();
+                let held: Vec<_> = truth.iter().map(|tensor| self.store(tensor, false)).collect();
+                let judgement = judge(&expected, &held, &criteria);
+                (judgement.verdict, judgement.reason)
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! The reference's side of `model layers`: walks the model, and hands on its nodes in batches.
 
-use opgauge_engine::{Profile, Rule};
+use opgauge_engine::{Check, Obstacle, Profile};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::Expected;
 use opgauge_results::layers::Layer;
@@ -25,10 +25,9 @@ pub(super) struct Probe<'a> {
     /// With those inputs as the profile has them rounded.
     pub alone: Step<'a>,
     /// What is expected of `alone`.
-    pub expected: Vec<Expected>,
+    pub check: Check,
     /// Its values, as tensors.
     pub nearest: Vec<Tensor>,
-    pub rule: Rule,
     pub carries_mask: bool,
     /// Rounding took an input out of range, which is an earlier node's doing.
     pub inherits_overflow: bool,
@@ -85,7 +84,6 @@ pub(super) fn survey<'a>(
 fn probe<'a>(step: &Step<'a>, profile: &Profile, masks: &Masks) -> Result<Probe<'a>, Gap> {
     let dtype = step.operands.first().map(|operand| operand.tensor.dtype());
     let rule = profile.rule(std::slice::from_ref(&step.node.op_type), dtype);
-    // Real activations are not independent draws, so sums get their worst-case bound.
     let errors = rule.error_model(false);
     let (mut alone, mut inherits_overflow) = (step.clone(), false);
     let narrow = errors.working.and_then(DType::float_format);
@@ -99,18 +97,12 @@ fn probe<'a>(step: &Step<'a>, profile: &Profile, masks: &Masks) -> Result<Probe<
             operand.tensor = rounded;
         }
     }
-    let expected = alone.evaluate(&errors)?;
-    let nearest: Vec<_> = expected.iter().map(Expected::to_tensor).collect();
+    let check = alone.piece()?.check(profile).map_err(|obstacle| match obstacle {
+        Obstacle::Limit(reason) => opgauge_reference::Error::Unsupported(reason),
+        Obstacle::Case(error) => opgauge_reference::Error::Invalid(error.to_string()),
+    })?;
+    let nearest: Vec<_> = check.expected()[0].iter().map(Expected::to_tensor).collect();
     let truth = if narrow.is_some() { step.outputs()? } else { nearest.clone() };
     let step = step.clone();
-    Ok(Probe {
-        step,
-        truth,
-        alone,
-        expected,
-        nearest,
-        rule,
-        carries_mask: false,
-        inherits_overflow,
-    })
+    Ok(Probe { step, truth, alone, check, nearest, carries_mask: false, inherits_overflow })
 }

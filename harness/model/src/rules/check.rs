@@ -1,19 +1,19 @@
 //! Tries each rule on a node's own data and on its operator's cases, and chooses the best.
 
 use opgauge_cases::{Opsets, Selection, Tier, select};
-use opgauge_engine::judge::judge;
+use opgauge_engine::Check;
 use opgauge_onnx::proto::{AttributeKind, NodeProto};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::{Emulation, ErrorModel, Expected};
-use opgauge_results::Status;
 use opgauge_results::audit::{Rejection, Remedy};
+use opgauge_results::{Status, Verdict};
+use opgauge_runners::Outcome;
 use rayon::prelude::*;
 
 use super::general::FOLDING;
 use super::limits::Limits;
 use super::{Replacement, Rule, candidates};
-use crate::bench::{Task, answer};
-use crate::{Bench, Error, Origin, Step, Walk};
+use crate::{Bench, Error, Origin, Piece, Step, Walk};
 
 /// Each case costs a conversion, which takes some toolchains seconds.
 const MOST_CASES: usize = 40;
@@ -41,7 +41,7 @@ type Trial = Result<([usize; 4], Remedy), String>;
 pub(super) struct Rewritten {
     pub id: String,
     /// What is expected is the original's.
-    pub task: Task,
+    pub task: Check,
     pub operands: Vec<(String, Tensor)>,
 }
 
@@ -71,7 +71,7 @@ impl Checker<'_> {
             return Err("it needs fixed sizes: choose them with --shape".into());
         }
         if let Some(task) = self.task(step, &replacement).filter(|_| rule.summary != FOLDING) {
-            let verdict = judge(&task.expected, &on_paper(&task)?, &[], &task.rule);
+            let verdict = task.judge(&Outcome::answered([on_paper(&task)?]));
             if verdict.status == Status::Wrong {
                 let detail = verdict.message.unwrap_or_default();
                 return Err(format!("it is no equivalent on this node's data: {detail}"));
@@ -92,13 +92,13 @@ impl Checker<'_> {
         }
         let (pins, summary) = (replacement.pins_sizes, rule.summary.to_owned());
         let mut remedy =
-            Remedy { rule: summary, status: Status::Pass, limits: Vec::new(), cases: 0, pins };
+            Remedy { rule: summary, status: Verdict::SKIPPED, limits: Vec::new(), cases: 0, pins };
         if rule.summary == FOLDING {
             return Ok(Some(Ok(([0, 0, 0, pins.into()], remedy))));
         }
-        let own = self.bench.verdict(&task)?;
+        let own = self.bench.run(&task)?.result;
         let steps_down = own.status.steps_down().unwrap_or(0);
-        if own.status == Status::Skipped || Some(steps_down) >= status.steps_down() {
+        if own.status.steps_down().is_none() || Some(steps_down) >= status.steps_down() {
             let message = own.message.unwrap_or_default();
             return Ok(Some(Err(format!("it is {} on the backend: {message}", own.status))));
         }
@@ -118,10 +118,12 @@ impl Checker<'_> {
                 return Ok(Err(format!("it is no equivalent on {id}")));
             }
         }
-        let outcomes = cases.par_iter().map(|case| self.bench.attempt(&case.task));
+        let outcomes = cases.par_iter().map(|case| self.bench.run(&case.task));
         let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
-        let answered =
-            cases.iter().zip(&outcomes).filter_map(|(case, it)| Some((case, answer(it)?)));
+        let answered = cases
+            .iter()
+            .zip(&outcomes)
+            .filter_map(|(case, it)| Some((case, it.outcome.answer(0)?)));
         for (Rewritten { id, task, operands }, got) in answered.clone() {
             if !limits.absorb(task, operands, got) {
                 return Ok(Err(format!("the backend gets it wrong on {id}")));
@@ -161,7 +163,7 @@ impl Checker<'_> {
             let task = self.task(&theirs, &rule.draft(&theirs, &self.mark)?)?;
             let operands = theirs.operands.iter();
             let operands =
-                operands.map(|it| (it.name.clone(), task.rule.prepare_input(&it.tensor)));
+                operands.map(|it| (it.name.clone(), task.rule().prepare_input(&it.tensor)));
             Some(Rewritten { id: case.id().to_owned(), operands: operands.collect(), task })
         });
         let (mut chosen, plain): (Vec<_>, Vec<_>) = rewritten.partition(is_special);
@@ -172,28 +174,28 @@ impl Checker<'_> {
     }
 
     /// What is expected of the node, asked of its replacement.
-    fn task(&self, step: &Step, replacement: &Replacement) -> Option<Task> {
+    fn task(&self, step: &Step, replacement: &Replacement) -> Option<Check> {
         let mut piece = step.piece().ok()?;
         if step.origin != Origin::Data {
             piece.feed_first_operand();
         }
-        let mut task = Task::new(piece, self.bench.target.profile()).ok()?;
-        let graph = &mut task.piece.model.graph;
+        let check = piece.check(self.bench.target.profile()).ok()?;
+        let graph = &mut piece.model.graph;
         graph.node.clone_from(&replacement.nodes);
         graph.initializer.extend_from_slice(&replacement.constants);
         graph.prune();
-        Some(task)
+        Some(check.asked_of(piece.model))
     }
 }
 
 /// The outputs of a backend that rounds every operation correctly.
-pub(super) fn on_paper(task: &Task) -> Result<Vec<Tensor>, String> {
+pub(super) fn on_paper(task: &Check) -> Result<Vec<Tensor>, String> {
     let errors = ErrorModel {
-        working: task.rule.error_model(false).working,
+        working: task.rule().error_model(false).working,
         emulation: Some(Emulation::default()),
         ..ErrorModel::default()
     };
-    let outputs = task.piece.evaluate(&errors).map_err(|error| error.to_string())?;
+    let outputs = Piece::of_check(task).evaluate(&errors).map_err(|error| error.to_string())?;
     Ok(outputs.iter().map(Expected::to_tensor).collect())
 }
 

@@ -1,10 +1,9 @@
 //! Turns a replacement's misses into the range of inputs for which it is no equivalent.
 
-use opgauge_engine::judge::{Comparison, Grade};
+use opgauge_engine::{Aligned, Check};
+use opgauge_judge::{Grade, Judgement};
 use opgauge_onnx::Tensor;
 use opgauge_results::real::Real;
-
-use crate::bench::Task;
 
 /// A miss on inputs between these sizes is a miss on ordinary data, which no statement excuses.
 const TINY: f64 = 1.0 / 16_384.0;
@@ -24,22 +23,23 @@ pub(super) struct Limits {
 impl Limits {
     /// Takes in one answer to `task`, whose node reads `operands`. False if it is wrong on
     /// ordinary data.
-    pub fn absorb(&mut self, task: &Task, operands: &[(String, Tensor)], got: &[Tensor]) -> bool {
+    pub fn absorb(&mut self, task: &Check, operands: &[(String, Tensor)], got: &[Tensor]) -> bool {
+        task.judgement(0, got, |judgement| self.absorb_judged(&judgement, operands))
+    }
+
+    fn absorb_judged(&mut self, judgement: &Judgement, operands: &[(String, Tensor)]) -> bool {
         let data = operands.iter().filter(|(_, tensor)| tensor.dtype() == operands[0].1.dtype());
         let all = data.flat_map(|(_, tensor)| tensor.values()).map(|value| value.to_f64());
-        let mut excused = task.expected.len() == got.len();
-        for (expected, got) in task.expected.iter().zip(got) {
-            if (expected.dtype, &expected.shape[..]) != (got.dtype(), got.shape()) {
-                return false;
-            }
-            let output = Comparison::new(expected, got, operands, &task.rule);
+        let mut excused = !judgement.outputs.is_empty();
+        for output in &judgement.outputs {
+            let output = Aligned::new(output, operands);
             let mut blamed_on_all = None;
             for (offset, element) in output.elements.iter().enumerate() {
                 let own = output.inputs.iter().map(|it| it.get(output.input_offset(it, offset)));
                 if !element.is_miss() {
                     continue;
                 }
-                let is_unusual = match expected.elementwise && !output.inputs.is_empty() {
+                let is_unusual = match output.expected.elementwise && !output.inputs.is_empty() {
                     true => self.blame(own.map(|value| value.to_f64())),
                     false => *blamed_on_all.get_or_insert_with(|| self.blame(all.clone())),
                 };

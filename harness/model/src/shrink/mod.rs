@@ -53,8 +53,8 @@ pub fn shrink(
     let remains = disguise::disguise(&mut search)?;
 
     let Search { best, seen: Sighting { result, task, log, .. }, attempts, .. } = search;
-    let piece = task.as_ref().map_or(&best, |task| &task.piece);
-    let expected = task.iter().flat_map(|task| &task.expected);
+    let piece = &task.as_ref().map_or(best, Piece::of_check);
+    let expected = task.iter().flat_map(|task| &task.expected()[0]);
     let outputs = expected.map(|output| (output.name.clone(), output.to_tensor())).collect();
     let set = folder::DataSet { inputs: piece.inputs.clone(), outputs };
     for (role, count) in [("input", set.inputs.len()), ("output", set.outputs.len())] {

@@ -23,7 +23,7 @@ pub(super) fn start<'a>(
         let cause = whole.evaluate(&Default::default()).err().map(|error| error.to_string());
         return Err(Error::Invalid { path, cause: cause.unwrap_or_default() });
     };
-    let status = seen.result.status;
+    let status = *seen.result.status;
     if status.is_deviation() {
         return Ok((Search::new(whole, seen, bench, progress), None));
     }

@@ -1,30 +1,33 @@
 //! Writes a Python script that shows a failure with nothing but the vendor's package.
 
-use opgauge_engine::judge::Comparison;
+use opgauge_engine::Check;
 use opgauge_onnx::{DType, Scalar, Tensor};
 use opgauge_runners::Backend;
 
 use crate::Piece;
-use crate::bench::Task;
 
 /// The script, or why there can be none.
 pub(super) fn write(
     piece: &Piece,
-    task: Option<&Task>,
+    task: Option<&Check>,
     backend: &Backend,
 ) -> Result<String, String> {
     let name = backend.name();
     let driver = backend.driver().ok_or(format!("there is no script for {name}"))?;
     let inputs = piece.inputs.iter().map(|(name, it)| Ok(entry(name, &array(it)?)));
     let mut expected = Vec::new();
-    for (output, rule) in task.iter().flat_map(|it| it.expected.iter().map(|one| (one, &it.rule))) {
-        let nearest = output.to_tensor();
+    if let Some(check) = task {
+        let nearest: Vec<_> = check.expected()[0].iter().map(|it| it.to_tensor()).collect();
         // The script compares with the rounded value, so that rounding is added to the bound.
-        let judged = Comparison::new(output, &nearest, &[], rule).elements;
-        let bounds = judged.iter().map(|element| element.bound + element.error);
-        let bounds = Tensor::from_values(DType::F64, output.shape.clone(), bounds);
-        let bounds = array(&bounds.map_err(|error| error.to_string())?)?;
-        expected.push(entry(&output.name, &format!("({}, {bounds})", array(&nearest)?)));
+        let bounds: Vec<Vec<f64>> = check.judgement(0, &nearest, |judgement| {
+            let outputs = judgement.outputs.iter();
+            outputs.map(|it| it.elements.iter().map(|it| it.bound + it.error).collect()).collect()
+        });
+        for ((output, nearest), bounds) in check.expected()[0].iter().zip(&nearest).zip(bounds) {
+            let bounds = Tensor::from_values(DType::F64, output.shape.clone(), bounds);
+            let bounds = array(&bounds.map_err(|error| error.to_string())?)?;
+            expected.push(entry(&output.name, &format!("({}, {bounds})", array(nearest)?)));
+        }
     }
     let options = backend.options().iter().filter(|(key, _)| *key != "exe");
     let outputs = piece.model.graph.output.iter().map(|output| text(&output.name));

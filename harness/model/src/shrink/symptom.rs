@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use opgauge_engine::{Check, Checked, Expect, Obstacle};
 use opgauge_results::shrink::Size;
 use opgauge_results::{CaseResult, Stage, Status};
 
 use super::size;
-use crate::bench::{Task, unjudged};
 use crate::{Bench, Error, Piece};
 
 /// Each attempt costs a conversion. Past this many, the best so far stands.
@@ -17,7 +17,7 @@ const MOST_ATTEMPTS: usize = 1500;
 pub(super) struct Sighting {
     pub result: CaseResult,
     /// `None` if the piece holds a node outside the reference.
-    pub task: Option<Task>,
+    pub task: Option<Check>,
     pub log: String,
     /// It was judged as random data is, more tightly.
     pub independent: bool,
@@ -26,14 +26,16 @@ pub(super) struct Sighting {
 impl Sighting {
     /// `None` if the piece is not a valid model.
     pub fn of(piece: &Piece, bench: Bench, independent: bool) -> Result<Option<Self>, Error> {
-        let task = match Task::on_data(piece.clone(), bench.target.profile(), independent) {
-            Ok(task) => Some(task),
-            Err(opgauge_reference::Error::Unsupported(_)) => None,
-            Err(opgauge_reference::Error::Invalid(_)) => return Ok(None),
+        let case = piece.case("piece", independent);
+        let task = match Check::new(&case, bench.target.profile(), Expect::Reference) {
+            Ok(check) => Some(check),
+            Err(Obstacle::Limit(_)) => None,
+            Err(Obstacle::Case(_)) => return Ok(None),
         };
-        let Piece { model, inputs } = task.as_ref().map_or(piece, |task| &task.piece);
-        let outcome = bench.run("piece", model, inputs)?;
-        let result = task.as_ref().map_or_else(|| unjudged(&outcome), |task| task.assess(&outcome));
+        let Checked { result, outcome } = match &task {
+            Some(check) => bench.run(check)?,
+            None => bench.run_unjudged("piece", piece)?,
+        };
         Ok(Some(Self { result, task, log: outcome.log, independent }))
     }
 }
@@ -81,7 +83,7 @@ struct Symptom {
 
 impl Symptom {
     fn of(result: &CaseResult, piece: &Piece) -> Self {
-        let message = match result.status {
+        let message = match *result.status {
             // A wrong shape is another fault than a wrong value.
             Status::Wrong if result.missed == 0 => "misshapen",
             Status::Wrong | Status::Imprecise => "",
@@ -98,7 +100,7 @@ impl Symptom {
         let words = nameless.split(|c: char| !c.is_alphanumeric());
         let words = words.filter(|word| word.len() > 2 && word.chars().all(char::is_alphabetic));
         Self {
-            status: result.status,
+            status: *result.status,
             stage: result.stage,
             words: words.map(str::to_owned).collect(),
         }

@@ -133,7 +133,7 @@ fn outcomes() -> impl Strategy<Value = Vec<(Status, f64)>> {
 fn measured(outcomes: &[(Status, f64)]) -> Run {
     let mut run = run_of(|_| Some(Pass));
     for (result, (status, ulp)) in run.results.iter_mut().zip(outcomes) {
-        (result.status, result.metrics.max_ulp) = (*status, Some(*ulp));
+        (result.status, result.metrics.max_ulp) = (status.name().parse().unwrap(), Some(*ulp));
     }
     run
 }

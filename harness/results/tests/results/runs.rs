@@ -12,7 +12,7 @@ pub fn run(backend: &str, results: &[(&str, Status)]) -> Run {
         backends: vec![BackendRecord::new(backend, "standard")],
         results: results
             .iter()
-            .map(|(case, status)| CaseResult::new(*case, backend, *status))
+            .map(|(case, status)| CaseResult::new(*case, backend, status.name().parse().unwrap()))
             .collect(),
         ..Run::default()
     };

@@ -4,10 +4,8 @@
 mod tests;
 
 use opgauge_onnx::{FloatFormat, Scalar, Tensor, power_of_two};
-use opgauge_reference::{Element, Expected};
 
-use crate::Rule;
-use crate::profile::Limit;
+use crate::{Criteria, Element, Expected, Limit};
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +18,7 @@ pub enum Grade {
 
 /// Something that one profile fails and another only notes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Oddity {
+pub enum Quirk {
     Flushed,
     SignOfZero,
     OutOfRange,
@@ -29,7 +27,7 @@ pub enum Oddity {
 #[derive(Clone, Copy, Debug)]
 pub struct Measured {
     pub grade: Grade,
-    pub oddity: Option<Oddity>,
+    pub quirk: Option<Quirk>,
     /// The bound is over a tenth of the scale.
     pub wide: bool,
     /// The unrounded true value.
@@ -55,7 +53,7 @@ impl Measured {
         self.grade != Grade::Open
             && self.expected.is_finite()
             && self.got.is_finite()
-            && (self.is_miss() || self.oddity != Some(Oddity::Flushed))
+            && (self.is_miss() || self.quirk != Some(Quirk::Flushed))
     }
 
     pub fn ulps(&self) -> f64 {
@@ -78,50 +76,26 @@ impl Measured {
 pub struct Comparison<'a> {
     pub expected: &'a Expected,
     pub got: &'a Tensor,
-    /// The graph's inputs if each has an element for each of the output's, by broadcasting.
-    pub inputs: Vec<&'a Tensor>,
     pub elements: Vec<Measured>,
 }
 
 impl<'a> Comparison<'a> {
     /// `got` has the expected shape and type.
-    pub fn new(
-        expected: &'a Expected,
-        got: &'a Tensor,
-        inputs: &'a [(String, Tensor)],
-        rule: &Rule,
-    ) -> Self {
+    pub(crate) fn new(expected: &'a Expected, got: &'a Tensor, criteria: &Criteria) -> Self {
         let pairs = expected.elements().zip(got.values());
         let elements = match expected.working.float_format() {
             Some(format) => {
-                let yardstick = Yardstick::new(expected, format, rule);
-                pairs.map(|(expected, got)| yardstick.measure(expected, got.to_f64())).collect()
+                let real = RealOutput::new(expected, format, criteria);
+                pairs.map(|(expected, got)| real.measure(expected, got.to_f64())).collect()
             }
             None => pairs.map(|(expected, got)| measure_integer(expected, got)).collect(),
         };
-        let broadcasts = |input: &&Tensor| {
-            let mut trailing = input.shape().iter().rev().zip(got.shape().iter().rev());
-            input.shape().len() <= got.shape().len()
-                && trailing.all(|(from, to)| from == to || *from == 1)
-        };
-        let mut inputs: Vec<_> = inputs.iter().map(|(_, tensor)| tensor).collect();
-        if !inputs.iter().all(broadcasts) {
-            inputs.clear();
-        }
-        Self { expected, got, inputs, elements }
+        Self { expected, got, elements }
     }
 
-    /// The offset in one of [`Self::inputs`] of the element that lies at `offset` in the output.
-    pub fn input_offset(&self, input: &Tensor, mut offset: usize) -> usize {
-        if input.len() == self.got.len() {
-            return offset;
-        }
-        let (mut result, mut stride) = (0, 1);
-        for (&from, &to) in input.shape().iter().rev().zip(self.got.shape().iter().rev()) {
-            result += offset % to % from * stride;
-            (offset, stride) = (offset / to, stride * from);
-        }
-        result
+    /// How many elements pass `test`.
+    pub fn count(&self, test: impl Fn(&Measured) -> bool) -> usize {
+        self.elements.iter().filter(|element| test(element)).count()
     }
 }
 
@@ -137,7 +111,7 @@ fn measure_integer(expected: Element, got: Scalar) -> Measured {
     let wide = grade == Grade::Pass && bound > 1.0f64.max(value.abs() / 10.0);
     Measured {
         grade,
-        oddity: None,
+        quirk: None,
         wide,
         expected: value,
         got: got.to_f64(),
@@ -149,9 +123,9 @@ fn measure_integer(expected: Element, got: Scalar) -> Measured {
 }
 
 /// What the elements of one real output are measured with.
-struct Yardstick<'a> {
+struct RealOutput<'a> {
     output: &'a Expected,
-    rule: &'a Rule,
+    criteria: &'a Criteria,
     /// Of the working type.
     format: &'static FloatFormat,
     /// Of the declared type.
@@ -161,11 +135,11 @@ struct Yardstick<'a> {
     largest: f64,
 }
 
-impl<'a> Yardstick<'a> {
-    fn new(output: &'a Expected, format: &'static FloatFormat, rule: &'a Rule) -> Self {
+impl<'a> RealOutput<'a> {
+    fn new(output: &'a Expected, format: &'static FloatFormat, criteria: &'a Criteria) -> Self {
         let stored = output.dtype.float_format().unwrap_or(format);
-        let mut yardstick = Self { output, rule, format, stored, rms: 0.0, largest: 0.0 };
-        if output.compound || matches!(rule.limit, Limit::Quantized { .. }) {
+        let mut real = Self { output, criteria, format, stored, rms: 0.0, largest: 0.0 };
+        if output.compound || matches!(criteria.limit, Limit::Quantized { .. }) {
             let judged = output.elements().filter(|element| !element.is_open());
             let sizes = judged
                 .map(|element| element.value.to_f64().abs())
@@ -174,16 +148,16 @@ impl<'a> Yardstick<'a> {
             let (count, squares) = sizes.fold((0.0, 0.0), |(count, squares), size| {
                 (count + 1.0, squares + (size / largest) * (size / largest))
             });
-            yardstick.largest = largest;
-            yardstick.rms = if count > 0.0 { largest * f64::sqrt(squares / count) } else { 0.0 };
+            real.largest = largest;
+            real.rms = if count > 0.0 { largest * f64::sqrt(squares / count) } else { 0.0 };
         }
-        yardstick
+        real
     }
 
     fn measure(&self, element: Element, got: f64) -> Measured {
         let expected = element.value.to_f64();
         let finite = if expected.is_finite() { expected.abs() } else { 0.0 };
-        let bound = match self.rule.limit {
+        let bound = match self.criteria.limit {
             _ if element.is_open() => f64::INFINITY,
             Limit::Derived { scale } => scale * element.bound,
             Limit::Tolerance { rtol, atol } => atol + rtol * finite,
@@ -195,7 +169,7 @@ impl<'a> Yardstick<'a> {
         let scale = finite + self.rms;
         let mut measured = Measured {
             grade: Grade::Open,
-            oddity: None,
+            quirk: None,
             wide: false,
             expected,
             got,
@@ -207,7 +181,7 @@ impl<'a> Yardstick<'a> {
         if bound != f64::INFINITY {
             measured.wide = self.output.compound && scale > 0.0 && bound > scale / 10.0;
             measured.error = self.error(expected, got, bound);
-            measured.oddity = self.oddity(expected, got);
+            measured.quirk = self.quirk(expected, got);
             measured.grade = self.grade(&measured);
         }
         measured
@@ -223,27 +197,27 @@ impl<'a> Yardstick<'a> {
         if overflowed || (expected.is_nan() && got.is_nan()) { 0.0 } else { f64::INFINITY }
     }
 
-    fn oddity(&self, expected: f64, got: f64) -> Option<Oddity> {
+    fn quirk(&self, expected: f64, got: f64) -> Option<Quirk> {
         if got == 0.0 && self.format.is_subnormal(expected) && self.format.round(expected) != 0.0 {
-            Some(Oddity::Flushed)
+            Some(Quirk::Flushed)
         } else if got == 0.0 && expected == 0.0 && got.signum() != expected.signum() {
             // The sign of a sum that cancels depends on how it was taken.
-            (!self.output.compound).then_some(Oddity::SignOfZero)
+            (!self.output.compound).then_some(Quirk::SignOfZero)
         } else {
             let range =
                 self.output.range.as_ref().filter(|range| !got.is_nan() && !range.contains(&got));
-            range.map(|_| Oddity::OutOfRange)
+            range.map(|_| Quirk::OutOfRange)
         }
     }
 
     fn grade(&self, element: &Measured) -> Grade {
-        let &Measured { expected, got, error, bound, scale, oddity, .. } = element;
+        let &Measured { expected, got, error, bound, scale, quirk, .. } = element;
         let stops_at_the_edge = || {
             got == self.format.max().copysign(expected)
                 && expected.abs() > got.abs()
                 && self.format.round(expected.abs() - bound).is_finite()
         };
-        let flushed = oddity == Some(Oddity::Flushed) && self.rule.errors.flush_subnormals;
+        let flushed = quirk == Some(Quirk::Flushed) && self.criteria.flush_subnormals;
         // Under a narrower working type, the bits below its precision mean nothing.
         let rounds_alike = || {
             got == self.stored.round(expected)
@@ -251,13 +225,13 @@ impl<'a> Yardstick<'a> {
                     && self.format.round(got).is_finite())
         };
         if error <= bound || flushed || rounds_alike() || stops_at_the_edge() {
-            return match oddity {
-                Some(Oddity::SignOfZero) if self.rule.signed_zero => Grade::Imprecise,
-                Some(Oddity::OutOfRange) if self.rule.function_range => Grade::Imprecise,
+            return match quirk {
+                Some(Quirk::SignOfZero) if self.criteria.signed_zero => Grade::Imprecise,
+                Some(Quirk::OutOfRange) if self.criteria.function_range => Grade::Imprecise,
                 _ => Grade::Pass,
             };
         }
-        let slack = match self.rule.limit {
+        let slack = match self.criteria.limit {
             Limit::Quantized { .. } => bound,
             // Among rounded elements, one that is exact by luck can still be nearly right.
             Limit::Derived { .. } if self.output.exact || (bound == 0.0 && expected == 0.0) => 0.0,

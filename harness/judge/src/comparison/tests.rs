@@ -17,18 +17,23 @@ fn compound(values: &[f64]) -> Expected {
     output
 }
 
-fn limited(limit: Limit) -> Rule {
-    Rule { limit, ..Rule::default() }
+fn limited(limit: Limit) -> Criteria {
+    Criteria { limit, ..Criteria::default() }
 }
 
 /// Measures `got` against a true value and its bound, as if they were an element of `output`.
-fn within(output: &Expected, rule: &Rule, (value, bound): (f64, f64), got: f64) -> Measured {
+fn within(
+    output: &Expected,
+    criteria: &Criteria,
+    (value, bound): (f64, f64),
+    got: f64,
+) -> Measured {
     let element = Element { value: value.into(), bound };
-    Yardstick::new(output, output.working.float_format().unwrap(), rule).measure(element, got)
+    RealOutput::new(output, output.working.float_format().unwrap(), criteria).measure(element, got)
 }
 
 fn measured(dtype: DType, truth: (f64, f64), got: f64) -> Measured {
-    within(&output(dtype, &[]), &Rule::default(), truth, got)
+    within(&output(dtype, &[]), &Criteria::default(), truth, got)
 }
 
 #[test]
@@ -41,15 +46,15 @@ fn a_miss_is_imprecise_up_to_a_share_of_the_scale() {
 
 #[test]
 fn cancellation_adds_the_outputs_rms_to_the_scale() {
-    let scale = |values| within(&compound(values), &Rule::default(), (2.0, 0.0), 2.0).scale;
+    let scale = |values| within(&compound(values), &Criteria::default(), (2.0, 0.0), 2.0).scale;
     assert!((scale(&[2.0, -14.0, INF]) - 12.0).abs() < 1e-14);
     assert_eq!(scale(&[INF]), 2.0);
-    assert_eq!(within(&output(F32, &[14.0]), &Rule::default(), (2.0, 0.0), 2.0).scale, 2.0);
+    assert_eq!(within(&output(F32, &[14.0]), &Criteria::default(), (2.0, 0.0), 2.0).scale, 2.0);
 }
 
 #[test]
 fn only_an_exact_zero_cannot_be_nearly_right() {
-    let grade = |truth, got| within(&compound(&[256.0]), &Rule::default(), truth, got).grade;
+    let grade = |truth, got| within(&compound(&[256.0]), &Criteria::default(), truth, got).grade;
     assert_eq!(grade((0.0, 0.0), 0.5), Wrong);
     assert_eq!(grade((0.0, 0.25), 0.5), Imprecise);
     assert_eq!(grade((1.0, 0.0), 1.5), Imprecise);
@@ -57,7 +62,7 @@ fn only_an_exact_zero_cannot_be_nearly_right() {
 
 #[test]
 fn a_bound_is_wide_beyond_a_tenth_of_the_scale_where_steps_compound() {
-    let wide = |output, truth| within(&output, &Rule::default(), truth, 0.0).wide;
+    let wide = |output, truth| within(&output, &Criteria::default(), truth, 0.0).wide;
     assert!(wide(compound(&[10.0]), (10.0, 2.5)));
     assert!(!wide(compound(&[10.0]), (10.0, 2.0)));
     assert!(!wide(compound(&[0.0]), (0.0, 1.0)));
@@ -88,8 +93,8 @@ fn each_limit_gives_its_own_bound() {
 
 #[test]
 fn a_quantised_miss_is_imprecise_up_to_twice_its_bound() {
-    let rule = limited(Limit::Quantized { bits: 8, steps: 4.0 });
-    let grade = |got| within(&output(F32, &[127.0]), &rule, (0.0, 0.0), got).grade;
+    let criteria = limited(Limit::Quantized { bits: 8, steps: 4.0 });
+    let grade = |got| within(&output(F32, &[127.0]), &criteria, (0.0, 0.0), got).grade;
     assert_eq!([4.0, 8.0, 8.5].map(grade), [Pass, Imprecise, Wrong]);
 }
 
@@ -110,19 +115,19 @@ fn the_edge_of_the_range_goes_either_way_within_the_bound() {
 fn f16_work_on_f32_tensors_may_keep_what_f16_would_lose() {
     let mut output = output(F32, &[]);
     output.working = F16;
-    let grade = |got| within(&output, &Rule::default(), (1e6 + 0.01, 0.0), got).grade;
+    let grade = |got| within(&output, &Criteria::default(), (1e6 + 0.01, 0.0), got).grade;
     assert_eq!([1e6, INF, 2e6].map(grade), [Pass, Pass, Wrong]);
 }
 
 #[test]
 fn only_a_subnormal_that_became_zero_was_flushed() {
-    let oddity = |value, got| measured(F16, (value, 0.0), got).oddity;
-    assert_eq!(oddity(1e-6, 0.0), Some(Oddity::Flushed));
-    assert_eq!(oddity(0.0, -0.0), Some(Oddity::SignOfZero));
+    let quirk = |value, got| measured(F16, (value, 0.0), got).quirk;
+    assert_eq!(quirk(1e-6, 0.0), Some(Quirk::Flushed));
+    assert_eq!(quirk(0.0, -0.0), Some(Quirk::SignOfZero));
     for (value, got) in [(1e-6, 1e-6), (1e-3, 0.0), (-1e-9, 0.0), (0.0, 0.0), (0.0, -1.0)] {
-        assert_eq!(oddity(value, got), None, "{value} became {got}");
+        assert_eq!(quirk(value, got), None, "{value} became {got}");
     }
-    assert_eq!(within(&compound(&[]), &Rule::default(), (0.0, 0.0), -0.0).oddity, None);
+    assert_eq!(within(&compound(&[]), &Criteria::default(), (0.0, 0.0), -0.0).quirk, None);
 }
 
 #[test]
@@ -143,24 +148,4 @@ fn the_share_of_the_bound_is_above_one_exactly_for_misses() {
     let miss = measured(F64, (8.0, 4.0), 16.0);
     assert_eq!([Open, Pass].map(|grade| Measured { grade, ..miss }.bound_used()), [0.0; 2]);
     assert!(Measured { error: 0.0, ..miss }.bound_used() > 1.0);
-}
-
-#[test]
-fn inputs_are_shown_only_if_all_of_them_broadcast() {
-    let zeros = |shape: &[usize]| {
-        Tensor::vector(F32, vec![0.0; shape.iter().product()]).reshape(shape.to_vec()).unwrap()
-    };
-    let got = zeros(&[2, 2, 3]);
-    let expected = Expected::from_tensor("y", &got);
-    let offsets = |shape: &[usize]| {
-        let inputs = [("a".to_owned(), got.clone()), ("b".to_owned(), zeros(shape))];
-        let comparison = Comparison::new(&expected, &got, &inputs, &Rule::default());
-        let input = comparison.inputs.last()?;
-        Some((0..12).map(|offset| comparison.input_offset(input, offset)).collect::<Vec<_>>())
-    };
-    assert_eq!(offsets(&[2, 2, 3]), Some((0..12).collect()));
-    assert_eq!(offsets(&[2, 1, 3]), Some(vec![0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5]));
-    assert_eq!(offsets(&[2, 1]), Some(vec![0, 0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 1]));
-    assert_eq!(offsets(&[2]), None);
-    assert_eq!(offsets(&[1, 2, 2, 3]), None);
 }

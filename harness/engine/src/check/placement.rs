@@ -15,12 +15,12 @@ pub(crate) fn record(result: &mut CaseResult, outcome: &Outcome) {
         };
     }
     if result.status == Status::Pass && result.placement.left_the_device() {
-        result.status = Status::Fallback;
+        result.status = result.status.off_the_device();
         result.message = Some(strays(&outcome.nodes));
     }
 }
 
-pub(crate) fn of_graph(placement: runners::Placement) -> Placement {
+fn of_graph(placement: runners::Placement) -> Placement {
     match placement {
         runners::Placement::Device => Placement::Device,
         runners::Placement::Mixed => Placement::Mixed,

@@ -1,8 +1,7 @@
 //! Sums up the errors of measured elements.
 
+use opgauge_judge::{Comparison, Grade, Measured, Similarity};
 use opgauge_results::Metrics;
-
-use super::{Comparison, Grade, Measured};
 
 /// The metrics over all outputs. A wrong NaN or infinity has no size, so it shows only in
 /// `bound_used` and `effective_bits`.
@@ -10,7 +9,7 @@ pub(super) fn of(outputs: &[Comparison]) -> Metrics {
     let all = outputs.iter().flat_map(|output| &output.elements);
     let measurable = all.clone().filter(|element| element.is_measurable());
     let relative = measurable.clone().filter(|element| element.expected != 0.0);
-    let (cosine, sqnr_db) = similarity(measurable.clone());
+    let Similarity { cosine, sqnr_db } = Similarity::of(outputs);
     let (count, bits) =
         outputs.iter().filter_map(right_bits).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
     Metrics {
@@ -25,34 +24,6 @@ pub(super) fn of(outputs: &[Comparison]) -> Metrics {
             .map(Measured::bound_used)
             .reduce(f64::max),
     }
-}
-
-/// The cosine and the SQNR in decibels. Each vector is scaled first, so no square overflows.
-fn similarity<'a>(
-    elements: impl Iterator<Item = &'a Measured> + Clone,
-) -> (Option<f64>, Option<f64>) {
-    let mut largest = [f64::MIN_POSITIVE; 3];
-    let parts = |element: &Measured| [element.expected, element.got, element.error.min(f64::MAX)];
-    for element in elements.clone() {
-        largest
-            .iter_mut()
-            .zip(parts(element))
-            .for_each(|(largest, part)| *largest = largest.max(part.abs()));
-    }
-    let (mut product, mut signal, mut answer, mut noise) = (0.0, 0.0, 0.0, 0.0);
-    for [expected, got, error] in elements.map(parts) {
-        let (expected, got, error) = (expected / largest[0], got / largest[1], error / largest[2]);
-        product += expected * got;
-        signal += expected * expected;
-        answer += got * got;
-        noise += error * error;
-    }
-    if signal == 0.0 {
-        return (None, None);
-    }
-    let cosine = (answer > 0.0).then(|| (product / f64::sqrt(signal * answer)).clamp(-1.0, 1.0));
-    let scales = pxfm::f_log10(largest[0]) - pxfm::f_log10(largest[2]);
-    (cosine, Some(10.0 * pxfm::f_log10(signal / noise) + 20.0 * scales))
 }
 
 /// The mean number of leading bits that are right, for a real output with something to measure.

@@ -1,20 +1,21 @@
 //! A quick way to a plain pass, for callers that have millions of elements and need only a status.
 
 use opgauge_onnx::{DType, Tensor};
-use opgauge_reference::Expected;
 
-use super::WIDE_SHARE;
-use crate::Rule;
-use crate::profile::Limit;
+use crate::conclusion::WIDE_SHARE;
+use crate::{Criteria, Expected, Limit, Verdict};
 
-/// True only if [`judge`](super::judge) would pass these outputs. False says nothing.
-pub fn plainly_passes(expected: &[Expected], got: &[Tensor], rule: &Rule) -> bool {
-    let Limit::Derived { scale } = rule.limit else { return false };
-    let asks_more =
-        rule.signed_zero || rule.function_range || rule.min_cosine.or(rule.min_sqnr_db).is_some();
-    !asks_more
+/// A pass, only if [`judge`](crate::judge) would give one. `None` says nothing.
+pub fn plain_pass(expected: &[Expected], got: &[Tensor], criteria: &Criteria) -> Option<Verdict> {
+    let Limit::Derived { scale } = criteria.limit else { return None };
+    let asks_more = criteria.signed_zero
+        || criteria.function_range
+        || criteria.min_cosine.or(criteria.min_sqnr_db).is_some();
+    let passes = !asks_more
+        && !expected.is_empty()
         && expected.len() == got.len()
-        && expected.iter().zip(got).all(|(expected, got)| is_inside(expected, got, scale))
+        && expected.iter().zip(got).all(|(expected, got)| is_inside(expected, got, scale));
+    passes.then_some(Verdict::PASS)
 }
 
 fn is_inside(expected: &Expected, got: &Tensor, scale: f64) -> bool {
@@ -38,9 +39,9 @@ mod tests {
     fn only_outputs_inside_their_bounds_pass_the_screen() {
         let tensor = |values: [f64; 2]| [Tensor::vector(DType::F32, values)];
         let expected = [Expected::from_tensor("y", &tensor([1.0, 2.0])[0])];
-        let passes = |got| plainly_passes(&expected, &tensor(got), &Rule::default());
+        let passes = |got| plain_pass(&expected, &tensor(got), &Criteria::default()).is_some();
         assert!(passes([1.0, 2.0]));
         assert!(!passes([1.0, 2.000001]) && !passes([f64::NAN, 2.0]));
-        assert!(!plainly_passes(&expected, &[], &Rule::default()));
+        assert!(plain_pass(&expected, &[], &Criteria::default()).is_none());
     }
 }

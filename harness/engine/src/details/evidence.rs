@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 
+use opgauge_judge::{Grade, Measured, Quirk};
 use opgauge_onnx::{DType, FloatFormat};
 use opgauge_results::{Evidence, TraitKind, Weight};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Comparison, Grade, Measured, Oddity, metrics};
+use super::{Aligned, metrics};
 
 /// Fewer telling elements than this could fit a narrower type by chance.
 const FEWEST: usize = 6;
 /// Equal inputs are looked for among this many elements at each end of an output.
 const SEARCHED: usize = 1024;
 
-type Test = fn(&Comparison) -> Option<Weight>;
+type Test = fn(&Aligned) -> Option<Weight>;
 
-pub(super) fn of(outputs: &[Comparison]) -> Vec<Evidence> {
+pub(super) fn of(outputs: &[Aligned]) -> Vec<Evidence> {
     let tests: [(TraitKind, Test); 5] = [
         (TraitKind::FlushesSubnormals, flushes),
         (TraitKind::F32At11Bits, |output| narrows(output, DType::F32, &FloatFormat::F16)),
@@ -31,7 +32,7 @@ pub(super) fn of(outputs: &[Comparison]) -> Vec<Evidence> {
 
 /// Weighs a trait that shows element by element, among the elements that could show it.
 fn by_element(
-    output: &Comparison,
+    output: &Aligned,
     telling: impl Fn(&Measured) -> bool,
     shows: impl Fn(&Measured) -> bool,
 ) -> Option<Weight> {
@@ -51,7 +52,7 @@ fn by_element(
     Some(if misses > 0 && explained == misses { Weight::Explains } else { Weight::Shows })
 }
 
-fn flushes(output: &Comparison) -> Option<Weight> {
+fn flushes(output: &Aligned) -> Option<Weight> {
     let format = output.expected.working.float_format()?;
     // Under an absolute floor, zero may be a rough answer and no flush.
     let telling = |element: &Measured| {
@@ -59,10 +60,10 @@ fn flushes(output: &Comparison) -> Option<Weight> {
             && element.bound <= 8.0 * format.min_normal()
             && format.is_subnormal(format.round(element.expected))
     };
-    by_element(output, telling, |element| element.oddity == Some(Oddity::Flushed))
+    by_element(output, telling, |element| element.quirk == Some(Quirk::Flushed))
 }
 
-fn narrows_i64(output: &Comparison) -> Option<Weight> {
+fn narrows_i64(output: &Aligned) -> Option<Weight> {
     let fits = |x: f64| (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&x);
     let weight =
         || by_element(output, |element| !fits(element.expected), |element| fits(element.got));
@@ -70,7 +71,7 @@ fn narrows_i64(output: &Comparison) -> Option<Weight> {
 }
 
 /// Whether `dtype` is computed with no more precision than `narrow` has.
-fn narrows(output: &Comparison, dtype: DType, narrow: &FloatFormat) -> Option<Weight> {
+fn narrows(output: &Aligned, dtype: DType, narrow: &FloatFormat) -> Option<Weight> {
     if output.expected.dtype != dtype {
         return None;
     }
@@ -100,7 +101,7 @@ fn narrows(output: &Comparison, dtype: DType, narrow: &FloatFormat) -> Option<We
     }
 }
 
-fn depends_on_position(output: &Comparison) -> Option<Weight> {
+fn depends_on_position(output: &Aligned) -> Option<Weight> {
     if output.inputs.is_empty() || !output.expected.elementwise {
         return None;
     }

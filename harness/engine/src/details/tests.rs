@@ -1,19 +1,22 @@
 //! The judge's verdicts on answers whose errors are known by construction.
 
+use opgauge_cases::Case;
+use opgauge_judge::{Criteria, Expected, Limit, Status, judge};
 use opgauge_onnx::DType::{self, F16, F32, I32, I64};
+use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, ValueInfoProto};
 use opgauge_results::Status::{Imprecise, Inconclusive, Pass, Wrong};
-use opgauge_results::{TraitKind, Weight};
+use opgauge_results::{CaseResult, Evidence, MissSpan, TraitKind, Weight};
+use opgauge_runners::Outcome;
 use proptest::prelude::*;
 
-use super::*;
-use crate::Profile;
+use crate::{Check, Expect, Profile};
 
 const NAN: f64 = f64::NAN;
 const INF: f64 = f64::INFINITY;
 
 /// Runs a chain of operators on `x`; those that take two inputs get `x` as the second.
-fn verdict_of(profile: &str, ops: &[&str], x: Tensor, got: Tensor) -> Verdict {
+fn verdict_of(profile: &str, ops: &[&str], x: Tensor, got: Tensor) -> CaseResult {
     let name = |index: usize| format!("v{index}");
     let node = |(index, &op): (usize, &&str)| {
         let second = ["Add", "Mul", "Sub"].contains(&op).then(|| name(0));
@@ -25,15 +28,12 @@ fn verdict_of(profile: &str, ops: &[&str], x: Tensor, got: Tensor) -> Verdict {
         output: vec![ValueInfoProto::untyped(name(ops.len()))],
         ..GraphProto::default()
     };
-    let rule = Profile::load(profile).unwrap().rule(&[], Some(x.dtype()));
-    let inputs = [(name(0), rule.prepare_input(&x))];
-    let expected =
-        opgauge_reference::evaluate(&ModelProto::new(graph, 14), &inputs, &rule.error_model(false))
-            .unwrap();
-    judge(&expected, &[got], &inputs, &rule)
+    let case = Case::new("test", ModelProto::new(graph, 14), vec![vec![(name(0), x)]]);
+    let check = Check::new(&case, &Profile::load(profile).unwrap(), Expect::Reference).unwrap();
+    check.judge(&Outcome::answered([vec![got]]))
 }
 
-fn verdict(profile: &str, op: &str, dtype: DType, x: &[f64], got: &[f64]) -> Verdict {
+fn verdict(profile: &str, op: &str, dtype: DType, x: &[f64], got: &[f64]) -> CaseResult {
     let ops: Vec<_> = op.split(' ').collect();
     verdict_of(
         profile,
@@ -44,7 +44,7 @@ fn verdict(profile: &str, op: &str, dtype: DType, x: &[f64], got: &[f64]) -> Ver
 }
 
 fn status(profile: &str, op: &str, dtype: DType, x: f64, got: f64) -> Status {
-    verdict(profile, op, dtype, &[x], &[got]).status
+    *verdict(profile, op, dtype, &[x], &[got]).status
 }
 
 #[test]
@@ -192,8 +192,8 @@ fn limits_on_the_whole_output_hold_though_no_element_missed() {
     // The signal is 25 and the noise 0.25, which is 20 dB. The cosine is 0.99846.
     let status = |dtype, limit, min_cosine, min_sqnr_db| {
         let expected = Expected::from_tensor("y", &Tensor::vector(dtype, [3.0, 4.0]));
-        let rule = Rule { limit, min_cosine, min_sqnr_db, ..Rule::default() };
-        judge(&[expected], &[Tensor::vector(dtype, [3.0, 4.5])], &[], &rule).status
+        let rule = Criteria { limit, min_cosine, min_sqnr_db, ..Criteria::default() };
+        judge(&[expected], &[Tensor::vector(dtype, [3.0, 4.5])], &rule).verdict
     };
     let loose = Limit::Tolerance { rtol: 0.0, atol: 1.0 };
     assert_eq!([0.998, 0.999].map(|least| status(F32, loose, Some(least), None)), [Pass, Wrong]);
@@ -208,8 +208,8 @@ fn limits_on_the_whole_output_hold_though_no_element_missed() {
 #[test]
 fn a_limit_on_the_whole_output_may_be_met_exactly() {
     let y = [Tensor::vector(F32, [4.0])];
-    let rule = Rule { min_cosine: Some(1.0), ..Rule::default() };
-    assert_eq!(judge(&[Expected::from_tensor("y", &y[0])], &y, &[], &rule).status, Pass);
+    let rule = Criteria { min_cosine: Some(1.0), ..Criteria::default() };
+    assert_eq!(judge(&[Expected::from_tensor("y", &y[0])], &y, &rule).verdict, Pass);
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_wrong_shape_type_or_count_is_wrong() {
     let message = |got| verdict_of("standard", &["Abs"], x.clone(), got).message.unwrap();
     assert_eq!(message(x.reshape(vec![1, 2]).unwrap()), "output v1 has shape [1, 2], not [2]");
     assert_eq!(message(x.convert(F16)), "output v1 has type f16, not f32");
-    assert_eq!(judge(&[Expected::from_tensor("y", &x)], &[], &[], &Rule::default()).status, Wrong);
+    assert_eq!(judge(&[Expected::from_tensor("y", &x)], &[], &Criteria::default()).verdict, Wrong);
     assert_eq!(verdict("standard", "Abs", F32, &[], &[]).status, Pass);
 }
 

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
+use opgauge_judge::{Grade, Measured};
 use opgauge_onnx::{DType, Scalar, Tensor};
 use opgauge_results::{Element, MissSpan, Value};
 
-use super::{Comparison, Grade, Measured};
+use super::Aligned;
 
 const MISSES_NAMED: usize = 5;
 
@@ -15,11 +16,11 @@ fn badness(a: &Measured, b: &Measured) -> Ordering {
 }
 
 /// The output that holds the worst element; the first, among equals.
-pub(super) fn output<'a, 'b>(outputs: &'a [Comparison<'b>]) -> Option<&'a Comparison<'b>> {
+pub(super) fn output<'a, 'b>(outputs: &'a [Aligned<'b>]) -> Option<&'a Aligned<'b>> {
     if let [only] = outputs {
         return Some(only);
     }
-    let worst = |output: &'a Comparison<'b>| {
+    let worst = |output: &'a Aligned<'b>| {
         Some((output, output.elements.iter().max_by(|a, b| badness(a, b))?))
     };
     outputs
@@ -31,7 +32,7 @@ pub(super) fn output<'a, 'b>(outputs: &'a [Comparison<'b>]) -> Option<&'a Compar
 }
 
 /// The worst few misses or, if there are none, the element that came nearest to its bound.
-pub(super) fn elements(output: &Comparison) -> Vec<Element> {
+pub(super) fn elements(output: &Aligned) -> Vec<Element> {
     let elements = &output.elements;
     let worse_first = |&a: &usize, &b: &usize| badness(&elements[b], &elements[a]).then(a.cmp(&b));
     let worst_few = |mut offsets: Vec<usize>, count: usize| {
@@ -56,13 +57,13 @@ pub(super) fn elements(output: &Comparison) -> Vec<Element> {
     offsets.into_iter().map(|offset| describe(output, offset)).collect()
 }
 
-pub(super) fn miss_span(output: &Comparison) -> Option<MissSpan> {
+pub(super) fn miss_span(output: &Aligned) -> Option<MissSpan> {
     let first = output.elements.iter().position(Measured::is_miss)? as u64;
     let last = output.elements.iter().rposition(Measured::is_miss)? as u64;
     Some(MissSpan { first, last, len: output.elements.len() as u64 })
 }
 
-pub(crate) fn describe(output: &Comparison, offset: usize) -> Element {
+pub(crate) fn describe(output: &Aligned, offset: usize) -> Element {
     let mut rest = offset;
     let mut index = vec![0; output.got.shape().len()];
     for (i, dim) in index.iter_mut().zip(output.got.shape()).rev() {

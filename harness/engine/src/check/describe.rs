@@ -2,7 +2,7 @@
 
 use opgauge_cases::{Built, Case};
 use opgauge_onnx::proto::{AttributeProto, AttributeValue, Message, NodeProto};
-use opgauge_results::{CaseResult, Input, Node, Status};
+use opgauge_results::{CaseResult, Input, Node, Verdict};
 use xxhash_rust::xxh3::Xxh3;
 
 /// A whole model given as a case has thousands of nodes, which no report could draw.
@@ -16,11 +16,11 @@ pub(crate) fn label(case: &Case) -> CaseResult {
         opset: case.opset(),
         dtype: case.dtype(),
         why: Some(case.why()).filter(|why| !why.is_empty()).map(str::to_owned),
-        ..CaseResult::new(case.id(), "", Status::Skipped)
+        ..CaseResult::new(case.id(), "", Verdict::SKIPPED)
     }
 }
 
-/// As [`label`], with the case's digest, inputs and graph.
+/// As [`label`], with the case's inputs and graph.
 pub(crate) fn describe(case: &Case, built: &Built) -> CaseResult {
     let inputs =
         built.data_sets.iter().take(1).flat_map(|set| &set.inputs).map(|(name, tensor)| Input {
@@ -30,7 +30,6 @@ pub(crate) fn describe(case: &Case, built: &Built) -> CaseResult {
         });
     let nodes = &built.model.graph.node;
     CaseResult {
-        digest: Some(digest(built)),
         inputs: inputs.collect(),
         nodes: if nodes.len() <= MAX_NODES { nodes.iter().map(node).collect() } else { Vec::new() },
         ..label(case)

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use opgauge_judge::Grade;
 use opgauge_results::plot::{Abscissa, Bins, Curve, HeatMap, Level, Plot, Reach};
 
-use super::{Comparison, Grade};
+use super::Aligned;
 
 const EVEN_BINS: usize = 48;
 const OCTAVE_BINS: u32 = 80;
@@ -14,7 +15,7 @@ const FINE: (usize, usize) = (16, 48);
 const COARSE: (usize, usize) = (8, 16);
 
 /// The plot is against the input where each output element depends on just one input element.
-pub(super) fn of(output: &Comparison) -> Plot {
+pub(super) fn of(output: &Aligned) -> Plot {
     let shape = output.got.shape();
     match output.inputs[..] {
         [input] if input.shape() == shape && !output.expected.compound => {
@@ -24,7 +25,7 @@ pub(super) fn of(output: &Comparison) -> Plot {
     }
 }
 
-fn against<I>(output: &Comparison, abscissa: Abscissa, xs: impl Fn() -> I) -> Plot
+fn against<I>(output: &Aligned, abscissa: Abscissa, xs: impl Fn() -> I) -> Plot
 where
     I: Iterator<Item = f64>,
 {

@@ -4,10 +4,6 @@ use std::ops::RangeInclusive;
 
 use opgauge_onnx::{DType, Scalar, Tensor};
 
-use crate::ErrorModel;
-use crate::arithmetic::Working;
-use crate::value::Value;
-
 /// The true values of one output, and how far from each a sound backend may be.
 #[derive(Clone, Debug)]
 pub struct Expected {
@@ -47,32 +43,20 @@ impl Element {
 }
 
 impl Expected {
-    /// `propagated` is added to the elements' own bounds, as far as it goes.
-    pub(crate) fn new(
+    /// `values` are unrounded, and `bounds` is empty or has one for each.
+    pub fn new(
         name: &str,
-        value: &Value,
-        errors: &ErrorModel,
-        propagated: impl ExactSizeIterator<Item = f64>,
+        dtype: DType,
+        shape: &[usize],
+        values: Tensor,
+        bounds: Vec<f64>,
     ) -> Self {
-        let dtype = value.dtype();
-        let (values, mut bounds, exact) = match value.as_stored() {
-            Some(tensor) => (tensor.clone(), Vec::new(), true),
-            None => {
-                let unrounded = if dtype.is_float() { DType::F64 } else { dtype };
-                let values =
-                    Tensor::vector(unrounded, value.iter().map(|element| element.scalar()));
-                let exact = value.iter().all(|element| element.is_open() || !element.is_rounded());
-                (values, value.iter().map(|element| element.bound()).collect(), exact)
-            }
-        };
-        bounds.resize(bounds.len().max(propagated.len()), 0.0);
-        bounds.iter_mut().zip(propagated).for_each(|(bound, propagated)| *bound += propagated);
         Self {
             name: name.to_owned(),
             dtype,
-            working: Working::of(dtype, errors).dtype,
-            shape: value.shape().to_vec(),
-            exact,
+            working: dtype,
+            shape: shape.to_vec(),
+            exact: false,
             compound: false,
             elementwise: false,
             range: None,
@@ -83,9 +67,7 @@ impl Expected {
 
     /// Takes a stored output as the truth, with bounds of zero.
     pub fn from_tensor(name: &str, tensor: &Tensor) -> Self {
-        let errors = ErrorModel::default();
-        let value = Value::stored(tensor.clone(), &errors);
-        Self { exact: false, ..Self::new(name, &value, &errors, std::iter::empty()) }
+        Self::new(name, tensor.dtype(), tensor.shape(), tensor.clone(), Vec::new())
     }
 
     pub fn len(&self) -> usize {

@@ -1,0 +1,170 @@
+//! The one check: a case and a backend go in, and a result comes out.
+//!
+//! [`Check::new`] asks the reference what to expect, [`Check::run`] asks the backend, and
+//! [`Check::judge`] puts the two before the judge. No other code runs a backend or makes a result.
+
+pub(crate) mod describe;
+mod judging;
+mod placement;
+mod prepare;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opgauge_cases::Case;
+use opgauge_results::{CaseResult, Status, Timings};
+use opgauge_runners::{Job, Outcome};
+
+use crate::turns::Turns;
+use crate::{CaseError, Rule, Target};
+pub use prepare::{Check, Expect, Obstacle};
+
+/// How cases are checked.
+#[derive(Clone)]
+pub struct Settings {
+    pub expect: Expect,
+    /// The time allowed for each case, the backend's start-up aside.
+    pub timeout: Duration,
+    pub reruns: Option<Reruns>,
+    /// Shared by the threads that check, if they outnumber the jobs that may run at once.
+    pub turns: Option<Arc<Turns>>,
+    /// Leaves the model loaded, for the next case that has the same id.
+    pub keep_loaded: bool,
+}
+
+impl Settings {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            expect: Expect::default(),
+            timeout: Self::DEFAULT_TIMEOUT,
+            reruns: None,
+            turns: None,
+            keep_loaded: false,
+        }
+    }
+}
+
+/// Which results are measured again to see whether they are flaky, and how often.
+#[derive(Clone)]
+pub struct Reruns {
+    pub count: u32,
+    pub when: Arc<dyn Fn(&CaseResult) -> bool + Send + Sync>,
+}
+
+impl Reruns {
+    /// How often a result that would fail a gate is measured again.
+    pub const UNDER_A_GATE: u32 = 2;
+}
+
+/// A result, and what the backend gave and printed for it.
+pub struct Checked {
+    pub result: CaseResult,
+    pub outcome: Outcome,
+}
+
+/// Checks a case on each target, under that target's profile. A target that is unavailable gives
+/// nothing, and [`Target::unavailable`] says why.
+pub fn check(
+    case: &Case,
+    targets: &[&Target],
+    settings: &Settings,
+) -> Result<Vec<Checked>, CaseError> {
+    let clock = Instant::now();
+    let built = match case.build() {
+        Ok(built) => built,
+        Err(error) => return skip(&describe::label(case), targets, error.into()),
+    };
+    let described =
+        CaseResult { digest: Some(describe::digest(&built)), ..describe::describe(case, &built) };
+    let building = clock.elapsed();
+
+    let mut all = Vec::new();
+    for (rule, targets) in by_rule(case, targets) {
+        match Check::of_built(case, &built, described.clone(), &rule, settings.expect) {
+            Ok(mut check) => {
+                check.preparing += building;
+                all.extend(targets.iter().filter_map(|target| check.run(target, settings).ok()));
+            }
+            Err(obstacle) => all.extend(skip(&described, &targets, obstacle)?),
+        }
+    }
+    Ok(all)
+}
+
+/// The reference is evaluated once for all the targets that share a rule.
+fn by_rule<'a>(case: &Case, targets: &[&'a Target]) -> Vec<(Rule, Vec<&'a Target>)> {
+    let mut groups: Vec<(Rule, Vec<_>)> = Vec::new();
+    for &target in targets {
+        let rule = target.profile().rule(case.ops(), case.dtype());
+        match groups.iter_mut().find(|(known, _)| *known == rule) {
+            Some((_, group)) => group.push(target),
+            None => groups.push((rule, vec![target])),
+        }
+    }
+    groups
+}
+
+fn skip(
+    described: &CaseResult,
+    targets: &[&Target],
+    obstacle: Obstacle,
+) -> Result<Vec<Checked>, CaseError> {
+    let reason = match obstacle {
+        Obstacle::Limit(reason) => reason,
+        Obstacle::Case(error) => return Err(error),
+    };
+    let skipped = |target: &&Target| {
+        let backend = target.backend().id().to_owned();
+        let result = CaseResult { backend, message: Some(reason.clone()), ..described.clone() };
+        Checked { result, outcome: Outcome::default() }
+    };
+    Ok(targets.iter().map(skipped).collect())
+}
+
+impl Check {
+    /// Runs the case on `target` and judges what comes back. The error is why the target is
+    /// unavailable, and is final.
+    pub fn run(&self, target: &Target, settings: &Settings) -> Result<Checked, String> {
+        let mut first = self.once(target, settings)?;
+        let result = &mut first.result;
+        // The supervisor has already waited for a second timeout.
+        let reruns = settings.reruns.as_ref().filter(|_| result.status != Status::Timeout);
+        let count = reruns.filter(|reruns| (reruns.when)(result)).map_or(0, |reruns| reruns.count);
+        for again in (0..count).map_while(|_| self.once(target, settings).ok()) {
+            result.flaky.extend(again.result.statuses());
+            result.flaky.retain(|&other| result.status != other);
+            if result.is_flaky() {
+                break;
+            }
+        }
+        result.flaky.sort();
+        result.flaky.dedup();
+        Ok(first)
+    }
+
+    fn once(&self, target: &Target, settings: &Settings) -> Result<Checked, String> {
+        let calibration = target.backend().wants_calibration().then(|| self.case.calibration());
+        let job = Job {
+            // The case has been built once, so this cannot fail; the inputs would stand in.
+            calibration: calibration.as_ref().and_then(|sets| sets.as_deref().ok()).unwrap_or(&[]),
+            keep_loaded: settings.keep_loaded,
+            ..Job::new(self.case.id(), self.model(), self.inputs(), settings.timeout)
+        };
+        let turn = settings.turns.as_deref().map(Turns::take);
+        let clock = Instant::now();
+        let outcome = target.run(&job)?;
+        drop(turn);
+
+        let mut result = self.judge(&outcome);
+        result.backend = target.backend().id().to_owned();
+        result.timings = Some(Timings {
+            backend_s: outcome.backend_time.as_secs_f64(),
+            total_s: (self.preparing + clock.elapsed()).as_secs_f64(),
+        });
+        Ok(Checked { result, outcome })
+    }
+}

@@ -1,0 +1,187 @@
+//! Makes a case ready for any backend under one rule: its inputs, what to expect, and its model.
+
+use std::time::{Duration, Instant};
+
+use opgauge_cases::{Built, Case};
+use opgauge_judge::Expected;
+use opgauge_onnx::Tensor;
+use opgauge_onnx::proto::{ModelProto, ValueInfoProto};
+use opgauge_reference::evaluate;
+use opgauge_results::CaseResult;
+use opgauge_runners::Inputs;
+
+use super::describe::describe;
+use crate::{CaseError, Profile, Rule};
+
+/// Where a case's expected outputs come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expect {
+    /// The reference, or the stored outputs of a model that the reference cannot run.
+    #[default]
+    Reference,
+    /// The outputs stored with the case.
+    Stored,
+    /// Nowhere. The backend's failures count, and an answer is `skipped`, since it is not judged.
+    Nothing,
+}
+
+/// Why a case does not reach a backend.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    /// A limit of ours, which makes the result `skipped`.
+    #[error("{0}")]
+    Limit(String),
+    #[error(transparent)]
+    Case(CaseError),
+}
+
+impl From<opgauge_cases::Error> for Obstacle {
+    fn from(error: opgauge_cases::Error) -> Self {
+        match error {
+            opgauge_cases::Error::NotCovered(reason) => Self::Limit(reason),
+            other => Self::Case(Box::new(other).into()),
+        }
+    }
+}
+
+/// A case that is ready: what a backend is given, and what its answers are judged against.
+#[derive(Clone)]
+pub struct Check {
+    pub(super) case: Case,
+    /// The part of the result that is the same on every backend.
+    pub(super) described: CaseResult,
+    pub(super) preparing: Duration,
+    model: ModelProto,
+    inputs: Vec<Inputs>,
+    expected: Vec<Vec<Expected>>,
+    rule: Rule,
+}
+
+impl Check {
+    pub fn new(case: &Case, profile: &Profile, expect: Expect) -> Result<Self, Obstacle> {
+        let (built, rule) = (case.build()?, profile.rule(case.ops(), case.dtype()));
+        Self::of_built(case, &built, describe(case, &built), &rule, expect)
+    }
+
+    pub(super) fn of_built(
+        case: &Case,
+        built: &Built,
+        mut described: CaseResult,
+        rule: &Rule,
+        expect: Expect,
+    ) -> Result<Self, Obstacle> {
+        let clock = Instant::now();
+        let sets = || built.data_sets.iter().map(|set| &set.inputs);
+        let prepare =
+            |(name, tensor): &(String, Tensor)| (name.clone(), rule.prepare_input(tensor));
+        let mut inputs: Vec<Inputs> = sets().map(|set| set.iter().map(prepare).collect()).collect();
+        let mut rule = rule.clone();
+        let computed = match expect {
+            Expect::Reference => from_reference(case, built, &inputs, &rule),
+            Expect::Stored => Err(Obstacle::Limit("as asked".to_owned())),
+            Expect::Nothing => Ok(Vec::new()),
+        };
+        let expected = match (computed, from_stored(built)) {
+            (Err(Obstacle::Limit(why)), Some(stored)) => {
+                // Stored outputs come with no bounds, so only a plain tolerance can judge them.
+                let mut profile = "";
+                if rule.needs_bounds() {
+                    rule = Profile::onnx().rule(case.ops(), case.dtype());
+                    profile = " under the onnx profile";
+                }
+                described.notes.push(format!("judged against the stored outputs{profile}: {why}"));
+                inputs = sets().cloned().collect();
+                stored
+            }
+            (Err(_), None) if expect == Expect::Stored => {
+                return Err(Obstacle::Limit("the case has no stored outputs".to_owned()));
+            }
+            (computed, _) => computed?,
+        };
+        let model = declare_outputs(&built.model, &expected);
+        let (case, preparing) = (case.clone(), clock.elapsed());
+        Ok(Self { case, described, preparing, model, inputs, expected, rule })
+    }
+
+    /// The model as a backend gets it, with its outputs declared.
+    pub fn model(&self) -> &ModelProto {
+        &self.model
+    }
+
+    /// Each data set's inputs as a backend gets them: rounded, if the profile says so.
+    pub fn inputs(&self) -> &[Inputs] {
+        &self.inputs
+    }
+
+    /// Each data set's true outputs and their bounds. Empty under [`Expect::Nothing`].
+    pub fn expected(&self) -> &[Vec<Expected>] {
+        &self.expected
+    }
+
+    pub fn rule(&self) -> &Rule {
+        &self.rule
+    }
+
+    /// Forgets what describes an output as a whole, so that no element's grade depends on the
+    /// others. `may_be_exact` says whether the operator is one that never rounds.
+    pub(crate) fn element_by_element(mut self, may_be_exact: bool) -> Self {
+        for output in self.expected.iter_mut().flatten() {
+            output.compound = false;
+            output.exact &= may_be_exact;
+        }
+        self
+    }
+
+    /// Asks the same answers of another model with the same inputs and outputs, such as a rewrite.
+    pub fn asked_of(self, model: ModelProto) -> Self {
+        Self { model: declare_outputs(&model, &self.expected), ..self }
+    }
+}
+
+fn from_reference(
+    case: &Case,
+    built: &Built,
+    inputs: &[Inputs],
+    rule: &Rule,
+) -> Result<Vec<Vec<Expected>>, Obstacle> {
+    let errors = rule.error_model(built.independent);
+    let expected = inputs.iter().map(|inputs| evaluate(&built.model, inputs, &errors));
+    expected.collect::<Result<_, _>>().map_err(|error| {
+        let (case, cause) = (case.id().to_owned(), error.to_string());
+        match error {
+            opgauge_reference::Error::Unsupported(_) => Obstacle::Limit(cause),
+            opgauge_reference::Error::Invalid(_) => {
+                Obstacle::Case(CaseError::Malformed { case, cause })
+            }
+            opgauge_reference::Error::Panicked(_) => Obstacle::Case(CaseError::Panicked { case }),
+        }
+    })
+}
+
+fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {
+    let sets = built.data_sets.iter().map(|set| {
+        let named = built.model.graph.output.iter().zip(set.stored.as_ref()?);
+        Some(named.map(|(output, tensor)| Expected::from_tensor(&output.name, tensor)).collect())
+    });
+    sets.collect()
+}
+
+/// Converters need the type and shape of each output, which only evaluation reveals.
+fn declare_outputs(model: &ModelProto, expected: &[Vec<Expected>]) -> ModelProto {
+    let mut model = model.clone();
+    let Some((first, rest)) = expected.split_first() else { return model };
+    let mut declared = false;
+    for (index, (output, value)) in model.graph.output.iter_mut().zip(first).enumerate() {
+        let fixed = rest.iter().all(|other| other[index].shape == value.shape);
+        if fixed && matches!(output.dtype(), Ok(None)) {
+            *output = ValueInfoProto::new(&output.name, value.dtype, &value.shape);
+            declared = true;
+        }
+    }
+    if declared {
+        let stated = model.ir_version;
+        model.set_lowest_ir_version();
+        model.ir_version = model.ir_version.max(stated);
+    }
+    model
+}

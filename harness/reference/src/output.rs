@@ -1,0 +1,32 @@
+//! Turns a value that the graph gave into what the judge is to expect.
+
+use opgauge_judge::Expected;
+use opgauge_onnx::{DType, Tensor};
+
+use crate::ErrorModel;
+use crate::arithmetic::Working;
+use crate::value::Value;
+
+/// `propagated` is added to the elements' own bounds, as far as it goes.
+pub(crate) fn expected(
+    name: &str,
+    value: &Value,
+    errors: &ErrorModel,
+    propagated: impl ExactSizeIterator<Item = f64>,
+) -> Expected {
+    let dtype = value.dtype();
+    let (values, mut bounds, exact) = match value.as_stored() {
+        Some(tensor) => (tensor.clone(), Vec::new(), true),
+        None => {
+            let unrounded = if dtype.is_float() { DType::F64 } else { dtype };
+            let values = Tensor::vector(unrounded, value.iter().map(|element| element.scalar()));
+            let exact = value.iter().all(|element| element.is_open() || !element.is_rounded());
+            (values, value.iter().map(|element| element.bound()).collect(), exact)
+        }
+    };
+    bounds.resize(bounds.len().max(propagated.len()), 0.0);
+    bounds.iter_mut().zip(propagated).for_each(|(bound, propagated)| *bound += propagated);
+    let mut expected = Expected::new(name, dtype, value.shape(), values, bounds);
+    (expected.working, expected.exact) = (Working::of(dtype, errors).dtype, exact);
+    expected
+}
