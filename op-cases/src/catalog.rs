@@ -64,7 +64,7 @@ impl Catalog {
         let (mut seen, mut owners) = (HashSet::new(), HashMap::new());
         for root in paths {
             for (path, id) in find(root)? {
-                if !seen.insert(path.canonicalize().map_err(|error| Error::path(&path, error))?) {
+                if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
                     continue;
                 }
                 for case in catalog.add(&path, id, &mut reader)? {
@@ -86,7 +86,7 @@ impl Catalog {
         reader: &mut Reader,
     ) -> Result<Vec<Case>, Error> {
         if let Some(id) = id {
-            let (case, ops) = folders::describe(path, id)?;
+            let (case, ops) = folders::describe(path, id);
             self.folders.push((case.clone(), ops));
             return Ok(vec![case]);
         }
@@ -111,6 +111,14 @@ fn find(root: &Path) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry)) {
         let entry = match entry {
             Err(error) if error.loop_ancestor().is_some() => continue,
+            // A folder that cannot be opened costs only itself: building it as a case says why.
+            Err(error) if error.depth() > 0 && error.path().is_some() => {
+                let path = error.path().unwrap_or(root);
+                if !found.iter().rev().any(|(known, _)| path.starts_with(known)) {
+                    found.push((path.to_owned(), Some(folder_id(path, root)?)));
+                }
+                continue;
+            }
             Err(error) => {
                 let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
                 return Err(Error::path(error.path().unwrap_or(root), cause));

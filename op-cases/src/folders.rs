@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use opgauge_onnx::folder::{self, MODEL_FILE};
-use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
+use opgauge_onnx::proto::{GraphProto, NodeProto, TensorProto};
 use opgauge_onnx::{DType, FileError, model};
 
 use crate::case::{Built, Case, DataSet, Origin};
@@ -20,12 +20,9 @@ impl From<FileError> for Error {
 }
 
 /// The case in a folder, with every operator that its model holds at any depth. Reads no data.
-pub(crate) fn describe(path: &Path, id: String) -> Result<(Case, Vec<String>), Error> {
-    let model = match model::read_without_external_data(&path.join(MODEL_FILE)) {
-        // Building it says why it is skipped.
-        Err(error) if error.is_not_covered() => ModelProto::default(),
-        other => other?,
-    };
+pub(crate) fn describe(path: &Path, id: String) -> (Case, Vec<String>) {
+    // Building it says why it is skipped or malformed.
+    let model = model::read_without_external_data(&path.join(MODEL_FILE)).unwrap_or_default();
     let graph = &model.graph;
     let sizes = graph.input.iter().filter_map(|input| input.dims());
     let sizes = sizes.map(|dims| product(dims.iter().map(|dim| dim.size().unwrap_or(1))));
@@ -44,7 +41,7 @@ pub(crate) fn describe(path: &Path, id: String) -> Result<(Case, Vec<String>), E
         nodes.extend(node.subgraphs().flat_map(|graph| &graph.node));
         ops.push(node.operator().into_owned());
     }
-    Ok((case, ops))
+    (case, ops)
 }
 
 fn product(dims: impl Iterator<Item = usize>) -> usize {

@@ -117,10 +117,13 @@ pub fn select(selection: &Selection) -> Result<Vec<Case>, Error> {
 
     let mut offered = generate(&catalog, &request, &ops, "*")?;
     let folders = catalog.folders.iter().filter(|(case, held)| {
-        (ops.is_empty() || held.iter().any(|op| ops.contains(&op.as_str())))
-            && (selection.dtypes.is_empty()
-                || case.dtype.is_some_and(|t| selection.dtypes.contains(&t)))
-            && !matches!(&selection.opsets, Opsets::Only(only) if !only.contains(&case.opset))
+        // No filter can rule out a model that could not be read.
+        let is_unread = held.is_empty() && case.opset == 0;
+        is_unread
+            || (ops.is_empty() || held.iter().any(|op| ops.contains(&op.as_str())))
+                && (selection.dtypes.is_empty()
+                    || case.dtype.is_some_and(|t| selection.dtypes.contains(&t)))
+                && !matches!(&selection.opsets, Opsets::Only(only) if !only.contains(&case.opset))
     });
     offered.extend(folders.map(|(case, _)| case.clone()));
     if selection.globs.is_empty() {
@@ -133,6 +136,10 @@ pub fn select(selection: &Selection) -> Result<Vec<Case>, Error> {
         let pattern = WildMatch::new(glob);
         let is_match = |case: &&Case| pattern.matches(&case.id);
         let mut matched: Vec<Case> = offered.iter().filter(is_match).cloned().collect();
+        // An id that holds `*` or `?` names its own case, and no other.
+        if let Some(named) = matched.iter().find(|case| case.id == *glob) {
+            matched = vec![named.clone()];
+        }
         // What the tier lacks is still given if the pattern spells it out.
         for tier in [request.tier, Tier::Full] {
             if matched.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use opgauge_onnx::DType;
-use opgauge_results::{CaseResult, Metrics, Status};
+use opgauge_results::{CaseResult, Metrics, Placement, Status};
 
 use crate::table::{Row, Subject, Table, is_answer};
 
@@ -22,7 +22,7 @@ pub struct Totals {
 pub struct Score {
     /// The cases that it got right, wherever they ran.
     pub right: usize,
-    /// Those that also stayed on the device.
+    /// Those that are known to have stayed on the device.
     pub passed: usize,
     /// Mean effective bits, where a case without an answer counts as none.
     pub mean_bits: Option<f64>,
@@ -88,7 +88,7 @@ impl Totals {
             let count = |status| results.iter().filter(|result| result.status == status).count();
             Score {
                 right: count(Status::Pass) + count(Status::Fallback),
-                passed: count(Status::Pass),
+                passed: results.iter().filter(|result| is_on_device(result)).count(),
                 // Bits of different types do not add up to anything.
                 mean_bits: dtype.filter(|dtype| dtype.is_float()).and(mean_bits(&rows, backend)),
                 shared: Figures::at(Quantile::Median, &results_of(&shared, backend)),
@@ -97,6 +97,10 @@ impl Totals {
         let scores = backends.map(|backend| measured.contains(&backend).then(|| score(backend)));
         Self { dtype, cases: rows.len(), shared: shared.len(), scores: scores.collect() }
     }
+}
+
+fn is_on_device(result: &CaseResult) -> bool {
+    result.status == Status::Pass && result.placement == Placement::Device
 }
 
 /// Whether a status says anything about the backend.

@@ -49,8 +49,10 @@ pub fn gate_failures(run: &Run, gate: &Gate) -> Option<String> {
     let totals = format!("{} of {}", number(failed.len()), count(run.results.len(), "result"));
 
     // A run's summary has already shown what `--check` fails on, but not which results are flaky.
-    let passed = failed.is_empty();
-    failed.retain(|(result, _)| matches!(gate, Gate::Baseline(_)) || result.is_flaky());
+    let some_failed = !failed.is_empty();
+    let is_named = |ruling: &Ruling| matches!(ruling, Ruling::Named | Ruling::Unplaced);
+    let only_named = failed.iter().all(|(_, ruling)| is_named(ruling));
+    failed.retain(|(r, ruling)| gate.baseline.is_some() || r.is_flaky() || is_named(ruling));
     let listed = excerpt(&failed, RESULTS_LISTED, |(r, _)| (&r.backend, &r.ops, *r.status));
     let line = |(r, ruling): &(&CaseResult, Ruling)| {
         printable(&format!("  {} on {}: {}", r.case, r.backend, headline(r, ruling)))
@@ -58,12 +60,22 @@ pub fn gate_failures(run: &Run, gate: &Gate) -> Option<String> {
     let mut lines: Vec<String> = listed.into_iter().map(line).collect();
     let unlisted = failed.len() - lines.len();
     lines.extend((unlisted > 0).then(|| format!("  and {} more, in junit.xml", number(unlisted))));
-    lines.push(match gate {
-        Gate::Check { .. } => format!("--check failed on {totals} ({flaky} flaky)."),
-        Gate::Baseline(_) => format!(
+    lines.extend(some_failed.then(|| match gate.baseline {
+        _ if only_named => format!("--fail-on failed on {totals}."),
+        None => format!("--check failed on {totals} ({flaky} flaky)."),
+        Some(_) => format!(
             "The baseline does not match {totals} ({fixed} fixed, {flaky} flaky). \
              To accept them, add --bless."
         ),
-    });
-    (!passed).then(|| lines.join("\n"))
+    }));
+    let unjudged = nothing_judged(run, gate).into_iter();
+    lines.extend(unjudged.map(|cause| format!("The gate failed: {cause}.")));
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// A clause for each backend that fails the gate because nothing was judged on it.
+pub(crate) fn nothing_judged(run: &Run, gate: &Gate) -> Vec<String> {
+    let backends = gate.unjudged(run).into_iter().map(|backend| printable(&backend.id));
+    let backends = backends.chain(run.backends.is_empty().then(|| "any backend".to_owned()));
+    backends.map(|backend| format!("no answer was judged on {backend}")).collect()
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use opgauge_results::{CaseResult, Gate, Ruling, Run, Status};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::explain::{explain, headline};
+use crate::explain::{explain, headline, nothing_judged};
 use crate::text::printable;
 
 /// A test fails exactly when the gate fails its result. A deviation that the gate lets through is
-/// skipped, and every gap in the run is an error.
+/// skipped, and every gap in the run is an error, as is a backend on which nothing was judged.
 pub fn junit(run: &Run, gate: &Gate) -> String {
     let mut report = Report::new("opgauge");
     for backend in &run.backends {
@@ -19,9 +19,9 @@ pub fn junit(run: &Run, gate: &Gate) -> String {
         report.add_test_suite(suite);
     }
     let mut gaps = TestSuite::new("opgauge");
-    for gap in run.gaps() {
+    let absent = run.gaps().into_iter().map(|gap| printable(&gap.to_string()));
+    for text in absent.chain(nothing_judged(run, gate)) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        let text = printable(&gap.to_string());
         status.set_type("incomplete").set_message(&text);
         gaps.add_test_case(TestCase::new(text, status));
     }
@@ -51,7 +51,8 @@ fn test(run: &Run, gate: &Gate, result: &CaseResult) -> TestCase {
         status.set_description(explain(result, &ruling, &run.rerun_command(result)));
     }
     let mut test = TestCase::new(printable(&result.case), status);
-    test.set_classname(printable(&result.backend));
+    // Jenkins reads what comes before the last dot as a package.
+    test.set_classname(printable(&result.backend).replace('.', "_"));
     if let Some(time) = result.timings.and_then(|t| Duration::try_from_secs_f64(t.total_s).ok()) {
         test.set_time(time);
     }
@@ -67,9 +68,9 @@ mod tests {
     #[test]
     fn failures_refusals_and_a_missing_shard_are_told_apart_and_text_stays_text() {
         let result =
-            |case, status: Status| CaseResult::new(case, "b", status.name().parse().unwrap());
+            |case, status: Status| CaseResult::new(case, "b@1.2", status.name().parse().unwrap());
         let run = Run {
-            backends: vec![BackendRecord::new("b", "standard")],
+            backends: vec![BackendRecord::new("b@1.2", "standard")],
             results: vec![
                 result("ok", Status::Pass),
                 result("refused", Status::Unsupported),
@@ -81,7 +82,7 @@ mod tests {
             shards: Some(Shards::one(1, 2)),
             ..Run::default()
         };
-        let xml = junit(&run, &Gate::Check { also: Vec::new() });
+        let xml = junit(&run, &Gate::default());
         let counts =
             ["<testcase ", "<failure ", "<skipped ", "<error "].map(|tag| xml.matches(tag).count());
         assert_eq!(counts, [4, 1, 1, 1], "{xml}");
@@ -89,6 +90,7 @@ mod tests {
             xml.contains("shard 2/2 is missing") && xml.contains("name=\"&lt;a&gt;\""),
             "{xml}"
         );
+        assert!(xml.contains("classname=\"b@1_2\""), "{xml}");
         assert!(!xml.contains("</x>") && !xml.contains(['\0', '\u{ffff}']), "{xml}");
     }
 }

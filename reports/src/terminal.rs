@@ -133,6 +133,14 @@ fn totals(table: &Table) -> Vec<String> {
         let cells: String = cells.chain(score).collect();
         lines.push(format!("{name:<first$}  {total:>7}{cells}"));
     }
+    for (backend, _) in &measured {
+        let results = table.column(*backend).map(|(_, result)| result);
+        let unplaced = results.filter(|result| result.is_unplaced_pass()).count();
+        if unplaced > 0 {
+            let (id, results) = (name(*backend), count(unplaced, "passing result"));
+            lines.push(format!("{DIM}{id} does not say where {results} ran{DIM:#}"));
+        }
+    }
     if compared {
         let cases = count(overall.cases, "case");
         lines.push(format!(

@@ -4,6 +4,7 @@ mod backends;
 mod bad_input;
 mod echo;
 mod export;
+mod gates;
 mod generated;
 mod manual;
 #[cfg(feature = "tract")]

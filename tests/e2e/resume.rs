@@ -39,17 +39,21 @@ fn held_at(sandbox: &Sandbox, case: usize) -> Child {
     child
 }
 
+fn killed_at(sandbox: &Sandbox, case: usize) {
+    let mut child = held_at(sandbox, case);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.echo_calls();
+}
+
 #[test]
 fn a_run_killed_again_and_again_resumes_to_the_whole() {
     let sandbox = nine_cases(HOLD);
     for case in [1, 4, 8] {
-        let mut child = held_at(&sandbox, case);
-        child.kill().unwrap();
-        child.wait().unwrap();
+        killed_at(&sandbox, case);
     }
     // A kill can also land in the middle of a line.
     sandbox.write("out/journal.jsonl", sandbox.read("out/journal.jsonl") + "{\"result\":{\"ca");
-    sandbox.echo_calls();
     sandbox.expect(0, &format!("{RUN} --out out --resume"));
     assert_eq!(sandbox.echo_calls(), ["8", "9"]);
     assert_eq!(sandbox.results("out"), sandbox.results("whole"));
@@ -114,11 +118,91 @@ fn the_journal_of_another_run_is_refused_and_left_alone() {
 
 #[test]
 fn a_case_edited_since_the_run_began_is_measured_again() {
-    let sandbox = nine_cases("");
+    let sandbox = nine_cases(HOLD);
+    killed_at(&sandbox, 8);
     sandbox.test_folder("2", "Round", 2.25, 2.0);
-    sandbox.expect(0, &format!("{RUN} --out whole --resume"));
-    assert_eq!(sandbox.echo_calls(), ["2"]);
-    assert_eq!(sandbox.statuses("whole")[1], "2 wrong");
+    sandbox.expect(0, &format!("{RUN} --out out --resume"));
+    assert_eq!(sandbox.echo_calls(), ["2", "8", "9"]);
+    assert_eq!(sandbox.statuses("out")[1], "2 wrong");
+}
+
+#[test]
+fn a_finished_run_is_measured_afresh_and_never_replayed() {
+    let sandbox = nine_cases("");
+    let run = format!("{RUN} 1* --out out --resume --check");
+    for change in ["nothing", "a new case", "no results.json"] {
+        sandbox.echo_backend("");
+        sandbox.expect(0, &run);
+        match change {
+            "a new case" => sandbox.test_folder("10", "Round", 1.0, 1.0),
+            "no results.json" => std::fs::remove_file(sandbox.path("out/results.json")).unwrap(),
+            _ => {}
+        }
+        sandbox.echo_backend("[ $id = 1 ] && exit 1");
+        sandbox.expect(1, &run);
+    }
+}
+
+#[test]
+fn a_sweep_is_never_replayed_nor_replaced_while_unfinished() {
+    let sandbox = Sandbox::new();
+    let sweep = "sweep Round --range 1,3 --sample 99 --backend echo.toml --out out";
+    sandbox.echo_backend("");
+    sandbox.expect(0, sweep);
+    sandbox.echo_backend("[ $id = probe ] || exit 1");
+    sandbox.expect(0, &format!("{sweep} --resume"));
+    let mut record = sandbox.json("out/sweep.json");
+    assert_eq!(record["status"], "error");
+
+    (record["inputs"], record["message"]) = (50.into(), serde_json::Value::Null);
+    sandbox.write("out/sweep.json", record.to_string());
+    assert!(sandbox.expect(2, sweep).stderr.contains("--resume"));
+    sandbox.expect(0, &format!("{sweep} --replace"));
+}
+
+#[test]
+fn an_unfinished_run_is_replaced_only_when_asked() {
+    let sandbox = nine_cases(HOLD);
+    killed_at(&sandbox, 4);
+    let journal = sandbox.read("out/journal.jsonl");
+    assert!(sandbox.expect(2, &format!("{RUN} --out out")).stderr.contains("--resume"));
+    assert_eq!(sandbox.read("out/journal.jsonl"), journal);
+    sandbox.expect(0, &format!("{RUN} 1 --out out --replace"));
+    assert_eq!(sandbox.statuses("out"), ["1 pass"]);
+}
+
+#[test]
+fn a_mistyped_backend_or_a_failed_start_leaves_earlier_results_in_place() {
+    let sandbox = nine_cases("");
+    let files = || {
+        ["results.json", "journal.jsonl", "report.html"]
+            .map(|f| sandbox.read(&format!("whole/{f}")))
+    };
+    let before = files();
+    sandbox.echo_backend("echo device is gone; exit 1");
+    for (status, backends) in [
+        (2, "ecko.toml"),
+        (3, "ort@1.32.O"),
+        (3, "files:dir=typo"),
+        (3, "echo.toml"),
+        (3, "echo.toml --resume"),
+        (3, "echo.toml --backend reference"),
+    ] {
+        sandbox.expect(status, &format!("run --cases cases --out whole --backend {backends}"));
+        assert!(files() == before, "{backends}");
+    }
+    sandbox.expect(3, &format!("{RUN} --backend reference --out whole --replace"));
+    assert_eq!(sandbox.results("whole")[0]["backend"], "reference");
+}
+
+#[test]
+fn shards_of_a_folder_that_changed_between_them_are_not_a_whole_run() {
+    let sandbox = nine_cases("");
+    sandbox.expect(0, &format!("{RUN} --shard 1/2 --out s1"));
+    (10..20).for_each(|n| sandbox.test_folder(&n.to_string(), "Round", 1.0, 1.0));
+    sandbox.expect(0, &format!("{RUN} --shard 2/2 --out s2"));
+    assert!(sandbox.expect(2, "report s1 s2 --out merged").stderr.contains("list of cases"));
+    assert!(!sandbox.json("merged/results.json")["shards"].is_null());
 }
 
 #[test]

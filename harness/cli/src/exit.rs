@@ -24,7 +24,7 @@ pub enum Exit {
 }
 
 /// What every command returns. An error is shown to the user and gives [`Exit::BadInput`], unless
-/// it is a [`BackendUnavailable`].
+/// it says that a backend is unavailable.
 pub type Ending = miette::Result<Exit>;
 
 /// The error for a command that can do nothing without its backend.
@@ -39,7 +39,13 @@ pub struct BackendUnavailable {
 pub fn conclude(ending: Ending) -> ExitCode {
     let exit = ending.unwrap_or_else(|error| {
         console::error(error.as_ref());
-        if error.is::<BackendUnavailable>() { Exit::Unavailable } else { Exit::BadInput }
+        let did_not_start =
+            matches!(error.downcast_ref(), Some(opgauge_engine::Error::DidNotStart { .. }));
+        if did_not_start || error.is::<BackendUnavailable>() {
+            Exit::Unavailable
+        } else {
+            Exit::BadInput
+        }
     });
     ExitCode::from(match exit {
         Exit::Finished => 0,

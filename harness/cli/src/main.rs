@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod earlier;
 mod exit;
 mod gate;
 mod interrupt;

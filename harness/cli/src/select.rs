@@ -6,6 +6,7 @@ use miette::{bail, miette};
 use opgauge_cases::{Case, Opsets, Selection, Tier};
 use opgauge_engine::Shard;
 use opgauge_onnx::DType;
+use opgauge_results::Shards;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection")]
@@ -30,17 +31,24 @@ pub struct SelectArgs {
     paths: Vec<PathBuf>,
     /// Only the Kth of N equal parts of the selection, counted from 1.
     #[arg(long, value_name = "K/N")]
-    pub shard: Option<Shard>,
+    shard: Option<Shard>,
 }
 
 impl SelectArgs {
     /// The cases, sorted by id. An empty selection is an error; an empty shard of one is not.
     pub fn cases(&self) -> miette::Result<Vec<Case>> {
+        Ok(self.cases_and_shard()?.0)
+    }
+
+    /// With what a run records of its shard, if it is one.
+    pub fn cases_and_shard(&self) -> miette::Result<(Vec<Case>, Option<Shards>)> {
+        fn key(case: &Case) -> (&str, u64) {
+            (case.id(), case.elements() as u64)
+        }
         let cases = opgauge_cases::select(&self.selection())?;
-        Ok(match self.shard {
-            Some(shard) => shard.take(cases, |case| (case.id(), case.elements() as u64)),
-            None => cases,
-        })
+        let Some(shard) = self.shard else { return Ok((cases, None)) };
+        let record = shard.record(&cases, key);
+        Ok((shard.take(cases, key), Some(record)))
     }
 
     /// Everything but the shard.

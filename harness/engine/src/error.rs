@@ -34,8 +34,22 @@ pub enum Error {
     #[error("backend {id} is given twice")]
     DuplicateBackend { id: String },
     #[error("cannot resume {}: it was started with {what} {then}, not {now}", path.display())]
-    #[diagnostic(help("repeat the first command with --resume, or drop --resume to start afresh"))]
+    #[diagnostic(help(
+        "repeat the first command with --resume, or give --replace to start afresh"
+    ))]
     AnotherRun { path: PathBuf, what: &'static str, then: String, now: String },
+    #[error("{} holds unfinished work, so it will not be replaced", path.display())]
+    #[diagnostic(help(
+        "add --resume to complete it or --replace to discard it, or choose another --out"
+    ))]
+    Unfinished { path: PathBuf },
+    #[error("{backend} is unavailable: {cause}")]
+    #[diagnostic(help(
+        "nothing was measured, and the earlier results in {} are as they were; \
+         --replace goes on without them",
+        path.display()
+    ))]
+    DidNotStart { backend: String, cause: String, path: PathBuf },
     #[error("the run stopped: {cause}")]
     #[diagnostic(help("finished results are kept; repeat the command with --resume"))]
     Stopped { cause: String },

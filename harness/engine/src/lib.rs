@@ -36,6 +36,7 @@ pub use header::start_run;
 pub use log_tail::log_tail;
 pub use out_dir::{OutDir, RUN_SIGNATURE, refuse_foreign};
 pub use profile::{Profile, ProfileError, Rule};
+pub use resume::Earlier;
 pub use session::{Finished, Plan, Progress, Session};
 pub use shard::Shard;
 pub use sweep::{Operator, SweepError, SweepPlan, Sweeper};

@@ -1,6 +1,6 @@
-//! Decides what a resumed run may keep from its journal.
+//! Decides what a run may keep of the one that is in its folder, and when it may replace it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use opgauge_cases::Case;
@@ -10,9 +10,55 @@ use opgauge_results::{BackendRecord, Run};
 use crate::Error;
 use crate::check::describe::digest;
 
-/// The run `now`, with the results of `then` that still hold. Refuses a journal of another run.
-pub(crate) fn carry_over(then: Run, now: Run, cases: &[Case], dir: &Path) -> Result<Run, Error> {
-    refuse(difference(&then, &now), dir)?;
+/// What becomes of the run that the output folder already holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Earlier {
+    /// It is replaced, unless that would lose results that this run is not about to measure.
+    #[default]
+    Protect,
+    /// It is completed if it is unfinished.
+    Resume,
+    Replace,
+}
+
+/// Whether a run had made progress when it was stopped, or when a backend went away.
+pub(crate) fn was_cut_short(run: &Run) -> bool {
+    run.backends.iter().any(|backend| {
+        (run.was_stopped() || !backend.is_available())
+            && run.results_of(&backend.id).next().is_some()
+    })
+}
+
+/// Refuses to replace results with the news that their backend, or every backend, did not start.
+pub(crate) fn protect_results(then: &Run, now: &Run, dir: &Path) -> Result<(), Error> {
+    let none_started = !now.backends.iter().any(BackendRecord::is_available);
+    let would_lose = |absent: &&BackendRecord| {
+        let is_lost = |old: &&BackendRecord| {
+            let returns = now.backend(&old.id).is_some_and(BackendRecord::is_available);
+            none_started || (old.name == absent.name && !returns)
+        };
+        then.backends.iter().filter(is_lost).any(|old| then.results_of(&old.id).next().is_some())
+    };
+    let absent = now.backends.iter().filter(|backend| !backend.is_available()).find(would_lose);
+    absent.map_or(Ok(()), |absent| {
+        let (backend, cause) = (absent.id.clone(), absent.message.clone().unwrap_or_default());
+        Err(Error::DidNotStart { backend, cause, path: dir.to_owned() })
+    })
+}
+
+/// Refuses the journal of another run.
+pub(crate) fn same_run(then: &Run, now: &Run, dir: &Path) -> Result<(), Error> {
+    refuse(difference(then, now), dir)
+}
+
+/// Whether a journal leaves nothing to measure, so that resuming it would only replay it.
+pub(crate) fn has_every_result(then: &Run, cases: &[Case]) -> bool {
+    let done: HashSet<_> = then.results.iter().map(|r| (&*r.case, &*r.backend)).collect();
+    cases.iter().all(|case| then.backends.iter().all(|b| done.contains(&(case.id(), &*b.id))))
+}
+
+/// The run `now`, with the results of `then` that still hold.
+pub(crate) fn carry_over(then: Run, now: Run, cases: &[Case]) -> Run {
     let by_id: HashMap<_, _> = cases.iter().map(|case| (case.id(), case)).collect();
     // Built-in cases change only with the tool's version; a user's may have been edited since.
     let editable = !now.selection.cases.is_empty();
@@ -22,11 +68,29 @@ pub(crate) fn carry_over(then: Run, now: Run, cases: &[Case], dir: &Path) -> Res
             !editable || case.build().ok().map(|built| digest(&built)) == result.digest
         })
     });
-    Ok(Run { date: then.date, results, ..now })
+    Run { date: then.date, results, ..now }
+}
+
+/// The sweep `now`, with what may be kept of the one recorded at `path`.
+pub(crate) fn sweep(now: Sweep, path: &Path, earlier: Earlier) -> Result<Sweep, Error> {
+    match earlier {
+        Earlier::Resume if path.exists() => {
+            let then = Sweep::read(path)?;
+            same_sweep(&then, &now, path)?;
+            Ok(match then.is_complete() {
+                true => now,
+                false => Sweep { backend: now.backend, message: None, ..then },
+            })
+        }
+        Earlier::Protect if Sweep::read(path).is_ok_and(|then| then.was_cut_short()) => {
+            Err(Error::Unfinished { path: path.to_owned() })
+        }
+        _ => Ok(now),
+    }
 }
 
 /// Refuses the record of another sweep.
-pub(crate) fn same_sweep(then: &Sweep, now: &Sweep, path: &Path) -> Result<(), Error> {
+fn same_sweep(then: &Sweep, now: &Sweep, path: &Path) -> Result<(), Error> {
     let subject = |sweep: &Sweep| {
         let Sweep { op, dtype, opset, planned, .. } = sweep;
         let range = sweep.range.map(|[low, high]| format!(" from {:?} to {:?}", low.0, high.0));
@@ -53,6 +117,7 @@ fn difference(then: &Run, now: &Run) -> Option<Difference> {
     let shard = |run: &Run| {
         Some(format!("{}/{}", run.shards.as_ref()?.present.first()?, run.shards.as_ref()?.of))
     };
+    let seed = |run: &Run| run.seed.map(|seed| seed.to_string());
     let ids =
         |run: &Run| BTreeSet::from_iter(run.backends.iter().map(|backend| backend.id.clone()));
     let backends = now.backends.iter().filter_map(|new| Some((then.backend(&new.id)?, new)));
@@ -65,6 +130,7 @@ fn difference(then: &Run, now: &Run) -> Option<Difference> {
         differ("--tier", &old.tier, &new.tier),
         differ("--cases", &old.cases, &new.cases),
         differ("--shard", &shard(then), &shard(now)),
+        differ("the seed", &seed(then), &seed(now)),
         differ("--expect", &then.settings.expect, &now.settings.expect),
         differ("--backend", &ids(then), &ids(now)),
     ]

@@ -9,8 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use opgauge_cases::Case;
-use opgauge_results::{CaseResult, Journal, Run};
+use opgauge_results::{CaseResult, Journal, Malformed, Run};
 
+use crate::resume::Earlier;
 use crate::turns::Turns;
 use crate::{CaseError, Checked, Error, OutDir, Settings, Target, check, diagnose, resume};
 
@@ -52,22 +53,32 @@ pub struct Session {
 }
 
 impl Session {
-    /// Starts afresh. `header` holds what is known before any backend starts.
-    pub fn create(plan: Plan, header: Run, out: OutDir) -> Result<Self, Error> {
-        let run = start_backends(&plan, header)?;
-        Self::begin(plan, run, out)
-    }
-
-    /// Carries on from the journal in `out`, or starts afresh if nothing was recorded there.
-    pub fn resume(plan: Plan, header: Run, out: OutDir) -> Result<Self, Error> {
+    /// Starts the backends and opens the journal. `header` holds what is known before that.
+    pub fn open(plan: Plan, header: Run, out: OutDir, earlier: Earlier) -> Result<Self, Error> {
         let now = start_backends(&plan, header)?;
-        let Some((mut journal, then)) = Journal::resume(out.path())? else {
+        let dir = out.path();
+        if earlier == Earlier::Replace {
             return Self::begin(plan, now, out);
-        };
-        let run = resume::carry_over(then, now, &plan.cases, out.path())?;
-        run.backends.iter().try_for_each(|backend| journal.append_backend(backend))?;
-        out.remove_reports()?;
-        Ok(Self { plan, out, run, journal })
+        }
+        // It comes first, since its lock keeps us from reading a run that is in progress.
+        let journal = if earlier == Earlier::Resume { Journal::resume(dir)? } else { None };
+        let then = Run::read(dir).ok();
+        if let Some((mut journal, so_far)) = journal {
+            resume::same_run(&so_far, &now, dir)?;
+            if then.as_ref().is_none_or(Run::is_unfinished)
+                && !resume::has_every_result(&so_far, &plan.cases)
+            {
+                let run = resume::carry_over(so_far, now, &plan.cases);
+                run.backends.iter().try_for_each(|backend| journal.append_backend(backend))?;
+                out.remove_reports()?;
+                return Ok(Self { plan, out, run, journal });
+            }
+        } else if then.as_ref().is_some_and(resume::was_cut_short) {
+            Journal::refuse_if_in_use(dir)?;
+            return Err(Error::Unfinished { path: dir.to_owned() });
+        }
+        then.iter().try_for_each(|then| resume::protect_results(then, &now, dir))?;
+        Self::begin(plan, now, out)
     }
 
     fn begin(plan: Plan, run: Run, out: OutDir) -> Result<Self, Error> {
@@ -136,6 +147,15 @@ impl Session {
         run.sort();
         diagnose(&mut run);
         malformed.sort_by_key(|&(case, _)| case);
+        // A run that was stopped meets them again when it is resumed.
+        if run.complete {
+            let record = |(case, error): &(usize, CaseError)| Malformed {
+                case: work.plan.cases[*case].id().to_owned(),
+                message: error.to_string(),
+            };
+            run.malformed = malformed.iter().map(record).collect();
+            run.complete = malformed.is_empty();
+        }
         Ok(Finished { run, malformed: malformed.into_iter().map(|(_, error)| error).collect() })
     }
 }

@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
 
-use xxhash_rust::xxh3::xxh3_64;
+use opgauge_results::Shards;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// `--shard K/N`: the Kth of N parts, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +39,17 @@ impl fmt::Display for Shard {
     }
 }
 
-impl From<Shard> for opgauge_results::Shards {
-    fn from(shard: Shard) -> Self {
-        Self::one(shard.number, shard.of)
-    }
-}
-
 impl Shard {
+    /// What a run records of this shard of `items`. `key` is as for [`Self::take`].
+    pub fn record<T>(self, items: &[T], key: impl Fn(&T) -> (&str, u64)) -> Shards {
+        let mut hasher = Xxh3::new();
+        for (id, size) in items.iter().map(key) {
+            hasher.update(format!("{id}\0{}\0", size_class(size)).as_bytes());
+        }
+        let digest = Some(format!("{:016x}", hasher.digest()));
+        Shards { digest, ..Shards::one(self.number, self.of) }
+    }
+
     /// The items that belong to this shard, in their order. `key` gives an item's id and size.
     pub fn take<T>(self, items: Vec<T>, key: impl Fn(&T) -> (&str, u64)) -> Vec<T> {
         let shards = usize::from(self.of);

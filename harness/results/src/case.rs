@@ -130,6 +130,35 @@ impl CaseResult {
     pub fn is_flaky(&self) -> bool {
         !self.flaky.is_empty()
     }
+
+    /// Whether it is right, but not known to have run on the device.
+    pub fn is_unplaced_pass(&self) -> bool {
+        self.status == Status::Pass && self.placement == Placement::Unknown
+    }
+
+    /// The worst way in which its answer missed, if it did.
+    pub fn miss(&self) -> Option<Miss> {
+        if !matches!(*self.status, Status::Wrong | Status::Imprecise) {
+            None
+        } else if self.missed == 0 && self.metrics == Metrics::default() {
+            (self.status == Status::Wrong).then_some(Miss::Misshapen)
+        } else if self.missed > 0 && self.worst.iter().any(Element::is_non_finite) {
+            Some(Miss::NonFinite)
+        } else {
+            Some(Miss::Finite)
+        }
+    }
+}
+
+/// The kinds of miss, from bad to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Miss {
+    /// A finite number in place of another.
+    Finite,
+    /// A NaN or an infinity where it does not belong, or none where it does.
+    NonFinite,
+    /// The wrong shape, type or number of outputs.
+    Misshapen,
 }
 
 /// One input of a case's graph.

@@ -45,6 +45,14 @@ pub struct Element {
     pub bound: Real,
 }
 
+impl Element {
+    /// Whether the true value or the answer is a NaN or an infinity.
+    pub fn is_non_finite(&self) -> bool {
+        let is_special = |value: &Value| value.decimal.parse().is_ok_and(|x: f64| !x.is_finite());
+        is_special(&self.expected) || is_special(&self.got)
+    }
+}
+
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:?}: ", self.output, self.index)?;

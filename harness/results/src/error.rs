@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 
 use opgauge_onnx::FileError;
 
-use crate::FORMAT;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -16,10 +14,10 @@ pub enum Error {
     #[error("{}: no results.json here; give a folder that `opgauge run --out` wrote", path.display())]
     NoResults { path: PathBuf },
     #[error(
-        "{}: written in format {found} by a newer opgauge; this one reads up to format {FORMAT}",
+        "{}: written in format {found} by a newer opgauge; this one reads up to format {newest}",
         path.display()
     )]
-    NewerFormat { path: PathBuf, found: u64 },
+    NewerFormat { path: PathBuf, found: u64, newest: u32 },
     #[error("{}: the file is empty or truncated", path.display())]
     Truncated { path: PathBuf },
     #[error("{}: not a valid {kind}: {cause}", path.display())]

@@ -3,15 +3,21 @@
 use std::fmt;
 
 use crate::baseline::{Entry, Pattern};
-use crate::{Baseline, CaseResult, Growth, Run, Status};
+use crate::{BackendRecord, Baseline, CaseResult, Growth, Run, Status};
 
-/// What results are held to.
-#[derive(Clone, Debug)]
-pub enum Gate {
-    /// Every failure fails the gate, and so do these other statuses.
-    Check { also: Vec<Status> },
-    /// Anything that differs from the baseline fails the gate.
-    Baseline(Baseline),
+/// What results are held to. By default, every failure fails it.
+#[derive(Clone, Debug, Default)]
+pub struct Gate {
+    /// With a baseline, whatever differs from it fails, and the failures that it knows do not.
+    pub baseline: Option<Baseline>,
+    /// These statuses fail, even where the baseline knows them.
+    pub fail_on: Vec<Status>,
+}
+
+impl From<Baseline> for Gate {
+    fn from(baseline: Baseline) -> Self {
+        Self { baseline: Some(baseline), fail_on: Vec::new() }
+    }
 }
 
 /// A gate's ruling on one result.
@@ -31,6 +37,10 @@ pub enum Ruling {
     Fixed(Vec<Status>),
     /// Reruns disagree, and the baseline does not allow for that.
     Flaky,
+    /// Its status is among those that must fail.
+    Named,
+    /// It is right, but it must not fall back, and the backend does not say where it ran.
+    Unplaced,
 }
 
 impl Ruling {
@@ -53,6 +63,8 @@ impl fmt::Display for Ruling {
             Self::Grew(growth) => growth.fmt(f),
             Self::Fixed(expected) => write!(f, "fixed, but the baseline expects {}", any(expected)),
             Self::Flaky => f.write_str("flaky"),
+            Self::Named => f.write_str("named by --fail-on"),
+            Self::Unplaced => f.write_str("not known to have run on the device"),
         }
     }
 }
@@ -60,36 +72,74 @@ impl fmt::Display for Ruling {
 impl Gate {
     /// Only the host of `run` is read, so it need not hold the result yet.
     pub fn rule(&self, run: &Run, result: &CaseResult) -> Ruling {
-        match self {
-            Self::Check { also } => {
-                match result.statuses().any(|status| status.is_failure() || also.contains(&status))
-                {
-                    false => Ruling::Accepted,
-                    true if result.is_flaky() => Ruling::Flaky,
-                    true => Ruling::New,
-                }
+        let ruling = match &self.baseline {
+            Some(baseline) => {
+                let known = baseline.known(&result.case, &result.backend, run.host.as_ref());
+                rule(result, &known, baseline.lists_unjudged())
             }
-            Self::Baseline(baseline) => {
-                rule(result, &baseline.known(&result.case, &result.backend, run.host.as_ref()))
-            }
+            None if !result.statuses().any(Status::is_failure) => Ruling::Accepted,
+            None if result.is_flaky() => Ruling::Flaky,
+            None => Ruling::New,
+        };
+        let may_have_fallen_back =
+            result.is_unplaced_pass() && self.fail_on.contains(&Status::Fallback);
+        if ruling.fails() {
+            ruling
+        } else if result.statuses().any(|status| self.fail_on.contains(&status)) {
+            Ruling::Named
+        } else if may_have_fallen_back {
+            Ruling::Unplaced
+        } else {
+            ruling
         }
+    }
+
+    /// The backends on which nothing was judged, each of which fails the gate.
+    pub fn unjudged<'a>(&self, run: &'a Run) -> Vec<&'a BackendRecord> {
+        // A baseline holds a backend to its refusals too, and a shard may get nothing else by chance.
+        let refusals_count = self.baseline.is_some() || run.shards.is_some();
+        let counts = |result: &CaseResult| match *result.status {
+            Status::Unsupported => refusals_count,
+            status => status.steps_down().is_some(),
+        };
+        // An empty shard is no fault, and other gaps are reported as such.
+        let may_be_empty = !run.gaps().is_empty();
+        let is_unjudged = |backend: &&BackendRecord| {
+            let mut results = run.results_of(&backend.id).peekable();
+            if results.peek().is_none() { !may_be_empty } else { !results.any(counts) }
+        };
+        run.backends.iter().filter(is_unjudged).collect()
+    }
+
+    /// Whether nothing in the run fails the gate. The run's gaps are for the caller to weigh.
+    pub fn passes(&self, run: &Run) -> bool {
+        !run.backends.is_empty()
+            && self.unjudged(run).is_empty()
+            && run.results.iter().all(|result| !self.rule(run, result).fails())
     }
 }
 
 /// Every transition from what a baseline knows of a case to what was measured.
-pub(crate) fn rule(result: &CaseResult, known: &[(&Entry, &Pattern)]) -> Ruling {
+pub(crate) fn rule(
+    result: &CaseResult,
+    known: &[(&Entry, &Pattern)],
+    lists_unjudged: bool,
+) -> Ruling {
     let expected = || {
         let listed = |status: &Status| known.iter().any(|(entry, _)| entry.status.contains(status));
         Status::ALL.into_iter().filter(listed).collect()
     };
+    let must_deviate = known.iter().any(|(entry, _)| entry.varies.is_none());
+    let was_measured = known.iter().any(|(_, pattern)| pattern.limit.is_measured());
     let rule_on = |status: Status| {
         let listing = || known.iter().filter(|(entry, _)| entry.status.contains(&status));
         let growth = |pattern: &Pattern| pattern.limit.growth(result);
-        let must_deviate = known.iter().any(|(entry, _)| entry.varies.is_none());
+        let is_excused = !lists_unjudged && listing().next().is_none();
         match status {
-            Status::Skipped => Ruling::Accepted,
-            Status::Pass | Status::Inconclusive if must_deviate => Ruling::Fixed(expected()),
-            Status::Pass | Status::Inconclusive => Ruling::Accepted,
+            Status::Skipped if is_excused && !was_measured => Ruling::Accepted,
+            Status::Inconclusive if is_excused && !must_deviate => Ruling::Accepted,
+            Status::Pass if must_deviate => Ruling::Fixed(expected()),
+            Status::Pass => Ruling::Accepted,
             _ if known.is_empty() => Ruling::New,
             _ => match listing().find(|(_, pattern)| growth(pattern).is_none()) {
                 Some((entry, _)) => Ruling::Known(entry.reason.clone()),

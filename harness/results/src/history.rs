@@ -20,6 +20,7 @@ pub fn history(mut runs: Vec<Run>) -> Run {
     }
     let mut history = runs[runs.len() - 1].without_results();
     history.complete = runs.iter().all(|run| run.complete);
+    history.malformed = runs.iter().flat_map(|run| run.malformed.clone()).collect();
     history.shards = runs.iter().rev().find_map(|run| run.shards.clone());
 
     let mut columns: Vec<Column> = Vec::new();

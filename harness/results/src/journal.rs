@@ -59,6 +59,11 @@ impl Journal {
         Ok(Some((journal, run)))
     }
 
+    /// Fails if a run is writing to the journal in `dir`.
+    pub fn refuse_if_in_use(dir: &Path) -> Result<(), Error> {
+        if dir.join(JOURNAL_FILE).exists() { Self::open(dir).map(drop) } else { Ok(()) }
+    }
+
     /// Reads a journal file as an incomplete run, leaving out a torn last line.
     pub fn read(path: &Path) -> Result<Run, Error> {
         parse(path, &whole_lines(path)?)

@@ -26,7 +26,7 @@ pub mod sweep;
 
 pub use backend::{BackendRecord, BackendStatus, Evidence, Origin, Trait, TraitKind, Weight};
 pub use baseline::{Baseline, Growth, Unmeasured};
-pub use case::{CaseResult, Input, Log, Node, Timings};
+pub use case::{CaseResult, Input, Log, Miss, Node, Timings};
 pub use command::shell_word;
 pub use element::{Element, MissSpan, Value};
 pub use error::Error;
@@ -36,6 +36,6 @@ pub use journal::{JOURNAL_FILE, Journal};
 pub use merge::merge_shards;
 pub use metrics::Metrics;
 pub use opgauge_judge::{Status, Verdict};
-pub use run::{FORMAT, Gap, Host, Run, SelectionRecord, Settings, Shards};
+pub use run::{FORMAT, Gap, Host, Malformed, Run, SelectionRecord, Settings, Shards};
 pub use status::{Placement, Stage};
 pub use store::RESULTS_FILE;

@@ -1,6 +1,6 @@
 //! Joins the shards of a run back into that run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{BackendRecord, Run};
 
@@ -37,16 +37,23 @@ fn lacks(run: &Run, part: &Run) -> bool {
         true => a.id == b.id && a.exact_profile() == b.exact_profile(),
         false => a.spec() == b.spec() || a.name == b.name,
     };
-    have.of == offered.of
+    // Shards from before lists had digests show that theirs differed only by sharing a case.
+    let overlap = || {
+        let cases: HashSet<&str> = run.results.iter().map(|result| &*result.case).collect();
+        part.results.iter().any(|result| cases.contains(&*result.case))
+    };
+    (have.of, &have.digest) == (offered.of, &offered.digest)
         && !offered.present.iter().any(|k| have.present.contains(k))
         && (&run.tool_version, run.seed) == (&part.tool_version, part.seed)
         && (&run.selection, &run.settings) == (&part.selection, &part.settings)
         && run.backends.len() == part.backends.len()
         && run.backends.iter().zip(&part.backends).all(same)
+        && (have.digest.is_some() || !overlap())
 }
 
 fn join(run: &mut Run, mut part: Run) {
     run.complete &= part.complete;
+    run.malformed.append(&mut part.malformed);
     if let Some((have, offered)) = run.shards.as_mut().zip(part.shards) {
         have.present.extend(offered.present);
         have.present.sort_unstable();

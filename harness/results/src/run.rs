@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BackendRecord, CaseResult};
 
-/// The newest version of results, journals and baselines, and the one that is written.
+/// The newest version of results and journals, and the one that is written.
 pub const FORMAT: u32 = 1;
 
 /// The results of an opgauge run: the content of results.json.
@@ -29,12 +29,23 @@ pub struct Run {
     pub settings: Settings,
     /// The shards of the selection that this file holds. Null when it holds the whole.
     pub shards: Option<Shards>,
-    /// False if the run was stopped before its last case.
+    /// False if the run was stopped before its last case, or if a case was malformed.
     #[serde(default = "yes")]
     pub complete: bool,
+    /// The cases that have no result because they could not be read or evaluated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub malformed: Vec<Malformed>,
     pub backends: Vec<BackendRecord>,
     /// Sorted by case id, then in the order of `backends`.
     pub results: Vec<CaseResult>,
+}
+
+/// A case that could not be put to any backend.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Malformed {
+    /// The case's id.
+    pub case: String,
+    pub message: String,
 }
 
 fn yes() -> bool {
@@ -54,6 +65,7 @@ impl Default for Run {
             settings: Settings::default(),
             shards: None,
             complete: true,
+            malformed: Vec::new(),
             backends: Vec::new(),
             results: Vec::new(),
         }
@@ -88,13 +100,26 @@ impl Run {
         });
     }
 
+    /// Whether it was stopped before its last case.
+    pub fn was_stopped(&self) -> bool {
+        !self.complete && self.malformed.is_empty()
+    }
+
+    /// Whether `--resume` has something to complete: the run was stopped, or a backend was away.
+    pub fn is_unfinished(&self) -> bool {
+        self.was_stopped() || self.backends.iter().any(|backend| !backend.is_available())
+    }
+
     /// Every reason why results that were asked for are absent.
     pub fn gaps(&self) -> Vec<Gap> {
-        let unfinished = (!self.complete).then_some(Gap::Unfinished);
+        let unfinished = self.was_stopped().then_some(Gap::Unfinished);
+        let malformed =
+            (!self.malformed.is_empty()).then(|| Gap::Malformed(self.malformed.clone()));
         let shards = self.shards.iter().filter(|shards| !shards.missing().is_empty());
         let unavailable = self.backends.iter().filter(|backend| !backend.is_available());
         unfinished
             .into_iter()
+            .chain(malformed)
             .chain(shards.cloned().map(Gap::MissingShards))
             .chain(unavailable.map(|backend| Gap::Unavailable {
                 backend: backend.id.clone(),
@@ -109,7 +134,19 @@ impl Run {
 pub enum Gap {
     Unfinished,
     MissingShards(Shards),
-    Unavailable { backend: String, message: Option<String> },
+    Malformed(Vec<Malformed>),
+    Unavailable {
+        backend: String,
+        message: Option<String>,
+    },
+    /// In a diff: the other run has results for this backend, and this run lacks it.
+    Absent {
+        backend: String,
+    },
+    /// In a diff: no case was measured in both runs, on this backend or on any.
+    NothingCompared {
+        backend: Option<String>,
+    },
 }
 
 impl fmt::Display for Gap {
@@ -123,6 +160,22 @@ impl fmt::Display for Gap {
                     [one] => write!(f, "shard {one} is missing"),
                     many => write!(f, "shards {} are missing", many.join(", ")),
                 }
+            }
+            Self::Malformed(cases) => match cases.as_slice() {
+                [one] => write!(f, "{} was not measured: {}", one.case, one.message),
+                many => {
+                    let first = many.first().map_or("", |first| &first.message);
+                    write!(
+                        f,
+                        "{} malformed cases were not measured; the first: {first}",
+                        many.len()
+                    )
+                }
+            },
+            Self::Absent { backend } => write!(f, "{backend} is absent"),
+            Self::NothingCompared { backend } => {
+                let place = backend.as_ref().map(|id| format!(" on {id}")).unwrap_or_default();
+                write!(f, "nothing was measured{place} that the old run measured too")
             }
             Self::Unavailable { backend, message: None } => write!(f, "{backend} is unavailable"),
             Self::Unavailable { backend, message: Some(message) } => {
@@ -139,12 +192,15 @@ pub struct Shards {
     pub present: Vec<u16>,
     /// How many parts there are.
     pub of: u16,
+    /// A digest of the list of cases that was divided. Shards of different lists do not add up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 impl Shards {
     /// `--shard K/N`.
     pub fn one(k: u16, of: u16) -> Self {
-        Self { present: vec![k], of }
+        Self { present: vec![k], of, digest: None }
     }
 
     pub fn missing(&self) -> Vec<u16> {

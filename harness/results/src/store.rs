@@ -61,6 +61,7 @@ impl Run {
             selection: self.selection.clone(),
             settings: self.settings.clone(),
             shards: self.shards.clone(),
+            malformed: self.malformed.clone(),
             backends: self.backends.clone(),
             results: Vec::new(),
             ..*self
@@ -110,7 +111,7 @@ pub(crate) fn refuse_newer(path: &Path, json: &[u8]) -> Result<(), Error> {
     }
     match serde_json::from_slice(json) {
         Ok(Versioned { format }) if format > FORMAT.into() => {
-            Err(Error::NewerFormat { path: path.to_owned(), found: format })
+            Err(Error::NewerFormat { path: path.to_owned(), found: format, newest: FORMAT })
         }
         _ => Ok(()),
     }

@@ -96,6 +96,12 @@ impl Sweep {
         self.inputs == self.planned
     }
 
+    /// Whether it had made progress when it was stopped, or when its backend went away.
+    pub fn was_cut_short(&self) -> bool {
+        (1..self.planned).contains(&self.inputs)
+            && (self.message.is_none() || !self.backend.is_available())
+    }
+
     pub fn read(path: &Path) -> Result<Self, Error> {
         let malformed = |cause| Error::Malformed { path: path.to_owned(), kind: "sweep", cause };
         let text = file::read_text(path).map_err(|error| malformed(error.cause.to_string()))?;

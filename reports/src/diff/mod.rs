@@ -49,9 +49,7 @@ impl Outline {
         Self {
             title: format!("{} -> {}", backends(diff.old), backends(diff.new)),
             verdict: verdict(diff),
-            clean: diff.count(ChangeKind::Regressed) == 0
-                && diff.gaps.is_empty()
-                && diff.compared > 0,
+            clean: diff.count(ChangeKind::Regressed) == 0 && diff.gaps.is_empty(),
             cautions: gaps.chain(warnings).collect(),
             sections: sections.map(|changes| section(diff, changes)).collect(),
         }
@@ -72,7 +70,6 @@ fn verdict(diff: &Diff) -> String {
         kinds.map(|k| format!("{} {}", number(k.len()), k[0].kind.name())).collect();
     let opening = match diff.count(ChangeKind::Regressed) {
         0 if !diff.gaps.is_empty() => "The comparison is incomplete",
-        0 if diff.compared == 0 => "The runs have nothing in common",
         0 if counts.is_empty() => "No changes",
         0 => "No regressions",
         _ => "Regressions found",
@@ -89,6 +86,8 @@ fn section(diff: &Diff, changes: &[Change]) -> Section {
         Some(Detail::NewlySupported) => ", newly supported",
         Some(Detail::ErrorGrew) => ", error grew",
         Some(Detail::Flaky) => ", flaky",
+        Some(Detail::NoLongerJudged) => ", no longer judged",
+        Some(Detail::PlacementUnknown) => ", placement unknown",
     };
     // A wrong answer is silent in production and a refusal is not, so refusals come last.
     let mut changes = changes.to_vec();
@@ -119,6 +118,12 @@ fn row(diff: &Diff, change: &Change) -> Row {
 }
 
 fn error_change(old: &CaseResult, new: &CaseResult) -> Option<String> {
+    // Where the kind of miss differs, the figures of the finite elements say nothing of it.
+    let missed = (old.missed != new.missed && old.miss() == new.miss())
+        .then(|| format!("{} -> {} elements missed", old.missed, new.missed));
+    if old.miss() != new.miss() || missed.is_some() {
+        return missed;
+    }
     let (old, new) = (old.metrics, new.metrics);
     let moved = |old: Option<f64>, new: Option<f64>, unit| {
         let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;

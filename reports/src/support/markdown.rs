@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use opgauge_results::{BackendRecord, Run};
 
 use super::{Cell, Matrix, type_name};
-use crate::text::markdown;
+use crate::text::{count, markdown};
 
 /// How the file starts.
 pub const OPENING: &str = "# Operator support, as measured by opgauge";
@@ -23,16 +23,21 @@ pub fn render(run: &Run, matrices: &[Matrix]) -> String {
     }
     for (backend, matrix) in run.backends.iter().zip(matrices).filter(|(_, m)| !m.is_empty()) {
         lines.extend([String::new(), format!("## {}", markdown(&backend.id)), String::new()]);
-        lines.extend([conditions(backend), String::new()]);
+        lines.extend([conditions(run, backend), String::new()]);
         lines.extend(table(matrix));
     }
     lines.join("\n") + "\n"
 }
 
-fn conditions(backend: &BackendRecord) -> String {
+fn conditions(run: &Run, backend: &BackendRecord) -> String {
     let device = backend.device.as_deref().map(|device| format!(" Device: {}.", markdown(device)));
     let simulated = if backend.simulated { " Simulated." } else { "" };
-    format!("Profile: {}.{}{simulated}", markdown(&backend.profile), device.unwrap_or_default())
+    let unplaced = match run.results_of(&backend.id).filter(|r| r.is_unplaced_pass()).count() {
+        0 => String::new(),
+        n => format!(" It does not say where {} ran.", count(n, "passing result")),
+    };
+    let (profile, device) = (markdown(&backend.profile), device.unwrap_or_default());
+    format!("Profile: {profile}.{device}{simulated}{unplaced}")
 }
 
 fn table(matrix: &Matrix) -> Vec<String> {

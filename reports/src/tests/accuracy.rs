@@ -1,7 +1,7 @@
 //! That totals compare like with like.
 
 use opgauge_results::Status::{self, Error, Pass, Skipped, Unsupported, Wrong};
-use opgauge_results::{CaseResult, Metrics};
+use opgauge_results::{CaseResult, Metrics, Placement};
 
 use super::{result, run};
 use crate::accuracy::{Totals, compare, lineages};
@@ -56,6 +56,16 @@ fn a_comparison_gives_the_worst_and_the_median_and_owns_up_to_refusals() {
     let [a, b] = &rows[0].cells[..] else { panic!("two backends") };
     assert_eq!((a.worst.ulp, a.worst.bits, a.median.ulp), (Some(9.0), Some(19.0), Some(2.0)));
     assert_eq!((rows[0].cases, a.answered, b.answered), (3, 3, 1));
+}
+
+#[test]
+fn a_pass_from_an_unknown_place_is_not_on_the_device() {
+    let unplaced =
+        CaseResult { placement: Placement::Unknown, ..result("Sin/11/f32/x", "a", Pass) };
+    let run = run([unplaced, result("Sin/11/f32/y", "a", Pass)]);
+    let totals = Totals::overall(&Table::new(&run));
+    let score = totals.scores[0].as_ref().unwrap();
+    assert_eq!((score.right, score.passed), (2, 1));
 }
 
 #[test]

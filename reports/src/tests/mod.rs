@@ -5,13 +5,14 @@ mod files;
 mod findings;
 mod terminal;
 
-use opgauge_results::{BackendRecord, CaseResult, Element, Run, Status, Value};
+use opgauge_results::{BackendRecord, CaseResult, Element, Placement, Run, Status, Value};
 
 /// A result whose operators, opset and type are read from its id: `Conv+Sin/11/f32/name`.
 fn result(case: &str, backend: &str, status: Status) -> CaseResult {
     let parts: Vec<&str> = case.split('/').collect();
     let mut result = CaseResult::new(case, backend, status.name().parse().unwrap());
     result.ops = parts[0].split('+').map(str::to_owned).collect();
+    result.placement = if status == Status::Fallback { Placement::Cpu } else { Placement::Device };
     result.opset = parts[1].parse().unwrap();
     result.dtype = Some(parts[2].parse().unwrap());
     if matches!(status, Status::Wrong | Status::Imprecise) {

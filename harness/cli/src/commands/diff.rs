@@ -46,6 +46,6 @@ pub fn execute(args: Args) -> Ending {
 pub fn exit_for(gap: &Gap) -> Exit {
     match gap {
         Gap::Unavailable { .. } => Exit::Unavailable,
-        Gap::Unfinished | Gap::MissingShards(_) => Exit::BadInput,
+        _ => Exit::BadInput,
     }
 }

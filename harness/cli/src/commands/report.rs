@@ -40,7 +40,7 @@ pub fn execute(args: Args) -> Ending {
     if runs.iter().filter(|run| run.shards.is_some()).count() > 1 {
         console::note(
             "Some shards were not merged: they repeat a number, or differ in their selection, \
-             settings, backends or version of opgauge.",
+             list of cases, settings, backends or version of opgauge.",
         );
     }
     let run = history(runs);

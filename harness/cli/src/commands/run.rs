@@ -9,6 +9,7 @@ use opgauge_engine::{Expect, Finished, OutDir, Plan, Reruns, Session, Settings};
 use opgauge_results::Run;
 
 use crate::console;
+use crate::earlier::EarlierArgs;
 use crate::exit::{Ending, Exit};
 use crate::gate::{Gate, GateArgs};
 use crate::interrupt::Interrupt;
@@ -30,9 +31,8 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     jobs: JobsArgs,
-    /// Complete the run that was stopped in --out, keeping its finished results.
-    #[arg(long)]
-    resume: bool,
+    #[command(flatten)]
+    earlier: EarlierArgs,
     /// Measure each failure up to N more times to see if it is flaky [default: 2 under a gate, else 0].
     #[arg(long, value_name = "N")]
     reruns: Option<u32>,
@@ -61,15 +61,14 @@ pub fn execute(args: Args) -> Ending {
     let targets = targets.collect::<Result<Vec<_>, _>>()?;
     let out = OutDir::claim(&args.out)?;
     // The backends start while the cases are listed. The session reports one that does not.
-    let cases = thread::scope(|scope| {
+    let (cases, shards) = thread::scope(|scope| {
         targets.iter().for_each(|target| drop(scope.spawn(|| target.start())));
-        args.select.cases()
+        args.select.cases_and_shard()
     })?;
     let plan = Plan { targets, cases, jobs: args.jobs.count() };
     let bar = console::progress(plan.cases.len() as u64).with_message("starting");
-    let open = if args.resume { Session::resume } else { Session::create };
     bar.tick();
-    let session = open(plan, header, out)?;
+    let session = Session::open(plan, Run { shards, ..header }, out, args.earlier.choice())?;
 
     let settings = args.settings(&gate, session.run());
     let interrupt = Interrupt::watch()?;
@@ -89,7 +88,7 @@ pub fn execute(args: Args) -> Ending {
     console::print(summary)?;
     console::print(format!("Report: {}", report.display()))?;
     malformed.iter().for_each(|error| console::error(error));
-    if !run.complete {
+    if run.was_stopped() {
         console::note("Interrupted. Repeat the command with --resume to complete the run.");
         return Ok(interrupt.exit());
     }
@@ -110,7 +109,6 @@ impl Args {
                 expect: (self.expect == Some(Source::Stored)).then(|| "stored".to_owned()),
                 timeout: self.judging.timeout.map(|timeout| timeout.as_secs_f64()),
             },
-            shards: self.select.shard.map(Into::into),
             ..opgauge_engine::start_run(&self.select.selection())
         }
     }

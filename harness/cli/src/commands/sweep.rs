@@ -10,6 +10,7 @@ use opgauge_onnx::DType;
 use opgauge_results::real::Real;
 
 use crate::console;
+use crate::earlier::EarlierArgs;
 use crate::exit::{BackendUnavailable, Ending, Exit};
 use crate::interrupt::Interrupt;
 use crate::judging::{JobsArgs, JudgingArgs};
@@ -43,9 +44,8 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     jobs: JobsArgs,
-    /// Carry on from the sweep.json in --out.
-    #[arg(long)]
-    resume: bool,
+    #[command(flatten)]
+    earlier: EarlierArgs,
 }
 
 pub fn execute(args: Args) -> Ending {
@@ -64,9 +64,7 @@ pub fn execute(args: Args) -> Ending {
         plan.target.unavailable().map_or(Ok(()), |cause| Err(BackendUnavailable { backend, cause }))
     };
     available()?;
-    if args.resume {
-        sweeper.resume()?;
-    }
+    sweeper.follow(args.earlier.choice())?;
 
     let interrupt = Interrupt::watch()?;
     let bar = console::progress(sweeper.record().planned).with_position(sweeper.record().inputs);

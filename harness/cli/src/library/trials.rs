@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use opgauge_cases::{Case, Selection, select};
 use opgauge_engine::{OutDir, Profile, Reruns, Settings, Target, bless, check, diagnose};
-use opgauge_results::{Baseline, CaseResult, Gate, Log, Run, Status, shell_word};
+use opgauge_results::{Baseline, CaseResult, Gate, Log, Ruling, Run, shell_word};
 use opgauge_runners::Backend;
 use wildmatch::WildMatch;
 
@@ -40,7 +40,7 @@ impl Bench {
         };
         let profile =
             suite.profile.as_deref().map(Profile::load).transpose().map_err(Error::new)?;
-        let gate = Arc::new(Gate::Baseline(match &suite.baseline {
+        let gate = Arc::new(Gate::from(match &suite.baseline {
             Some(path) if !blessing && !path.exists() => {
                 let path = path.display();
                 return Err(Error::new(format!(
@@ -90,7 +90,9 @@ impl Bench {
         if run.results.is_empty() {
             return Ok(conclusion.exit_code());
         }
-        if let Some(path) = bench.suite.baseline.as_ref().filter(|_| blessing) {
+        // A filter may well name only cases that cannot be judged.
+        let is_void = arguments.filter.is_none() && !bench.gate.unjudged(&run).is_empty();
+        if let Some(path) = bench.suite.baseline.as_ref().filter(|_| blessing && !is_void) {
             bless(path, &run).map_err(Error::new)?;
             println!("Blessed {}.", path.display());
         }
@@ -100,6 +102,10 @@ impl Bench {
                 "Report: {}",
                 opgauge_reports::write(&run, &out).map_err(Error::new)?.display()
             );
+        }
+        if is_void {
+            eprintln!("error: no answer was judged on {}", bench.target.backend().id());
+            return Ok(ExitCode::FAILURE);
         }
         Ok(conclusion.exit_code())
     }
@@ -134,19 +140,24 @@ impl Bench {
             result.log = Some(Log { path: None, tail: tail.to_owned() });
         }
         let ruling = self.gate.rule(&self.header, &result);
-        let reason = result.message.as_deref().unwrap_or_default();
-        let completion = match *result.status {
-            Status::Skipped if is_nextest() => Err(format!(
-                "skipped, which nextest would show as passed; add it to Suite::ignore: {reason}"
+        let (status, reason) = (result.status, result.message.as_deref().unwrap_or_default());
+        let was_judged = status.steps_down().is_some();
+        // Without a baseline, nothing says that the case used to be judged.
+        let is_gated = !self.blessing && (was_judged || self.suite.baseline.is_some());
+        let completion = if is_gated && ruling.fails() {
+            let name = format!("{}{}", self.prefix, case.id());
+            let rerun = format!("cargo test -- --exact {}", shell_word(&name));
+            Err(opgauge_reports::explain(&result, &ruling, &rerun).into())
+        } else if was_judged {
+            Ok(Completion::Completed)
+        } else if is_nextest() && !matches!(ruling, Ruling::Known(_)) {
+            Err(format!(
+                "{status}, which nextest would show as passed; \
+                 add it to the baseline or to Suite::ignore: {reason}"
             )
-            .into()),
-            Status::Skipped => Ok(Completion::ignored_with(reason)),
-            _ if ruling.fails() && !self.blessing => {
-                let name = format!("{}{}", self.prefix, case.id());
-                let rerun = format!("cargo test -- --exact {}", shell_word(&name));
-                Err(opgauge_reports::explain(&result, &ruling, &rerun).into())
-            }
-            _ => Ok(Completion::Completed),
+            .into())
+        } else {
+            Ok(Completion::ignored_with(reason))
         };
         self.results.lock().unwrap_or_else(PoisonError::into_inner).push(result);
         completion

@@ -124,13 +124,9 @@ impl<'a> Sweeper<'a> {
         Ok(Self { plan, path, domain, oracle, length, settings, record })
     }
 
-    /// Takes over what an earlier sweep of the same thing had found, if there was one.
-    pub fn resume(&mut self) -> Result<(), crate::Error> {
-        if self.path.exists() {
-            let then = Sweep::read(&self.path)?;
-            resume::same_sweep(&then, &self.record, &self.path)?;
-            self.record = Sweep { backend: self.record.backend.clone(), message: None, ..then };
-        }
+    /// Takes over, or protects, what an unfinished sweep in the same folder had found.
+    pub fn follow(&mut self, earlier: crate::Earlier) -> Result<(), crate::Error> {
+        self.record = resume::sweep(self.record.clone(), &self.path, earlier)?;
         Ok(())
     }
 

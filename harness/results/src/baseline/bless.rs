@@ -1,9 +1,10 @@
 //! Rewrites a baseline so that a run passes, changing only what the run contradicts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::fold::fold;
-use super::{Baseline, Entry, Limit, Pattern, Varies};
+use super::index::{Ids, Place};
+use super::{Baseline, Entry, FORMAT, Limit, Pattern, Varies};
 use crate::backend::unversioned;
 use crate::gate::rule;
 use crate::{CaseResult, Run, Status};
@@ -27,7 +28,7 @@ struct Group<'a> {
     varies: Option<Varies>,
     /// The entry that used to name them, whose reason and conditions carry over.
     was: Option<usize>,
-    /// The first part of their ids, except for refusals, which are listed together.
+    /// The first part of their ids, except for refusals and skips, which are listed together.
     family: &'a str,
 }
 
@@ -36,56 +37,95 @@ impl Baseline {
     /// cases, backends and CPUs.
     pub fn blessed(&self, run: &Run, unmeasured: &Unmeasured) -> Self {
         let measured = run.results.iter().map(|result| result.case.as_str());
-        let cases = measured.chain(unmeasured.usual.iter().map(String::as_str)).collect();
-        let blessing = Blessing { run, cases, unmeasured };
+        let usual = measured.chain(unmeasured.usual.iter().map(String::as_str));
+        let all = usual.clone().chain(unmeasured.all.iter().map(String::as_str));
+        let blessing = Blessing {
+            run,
+            cases: usual.collect(),
+            all: all.collect(),
+            contradicted: self.contradicted_by(run),
+        };
 
-        let kept = self.entries.iter().flat_map(|entry| blessing.what_stands(entry));
-        let mut blessed = Self { comments: self.comments.clone(), entries: kept.collect() };
-        for (group, results) in blessing.groups(self, &blessed) {
-            blessed.add(blessing.entry(self, &group, &results));
-        }
-        blessed.entries.retain(|entry| !entry.cases.is_empty());
-        for entry in &mut blessed.entries {
+        let kept = self.entries.iter().enumerate();
+        let kept = kept.flat_map(|(index, entry)| blessing.what_stands(index, entry));
+        let kept = Self::new(FORMAT, Vec::new(), kept.collect());
+        let groups = blessing.groups(self, &kept);
+        let new = groups.iter().map(|(group, results)| blessing.entry(self, group, results));
+        let mut entries = joined(kept.entries, new);
+        entries.retain(|entry| !entry.cases.is_empty());
+        for entry in &mut entries {
             entry.cases.sort_by(|a, b| a.text.cmp(&b.text));
         }
-        blessed.entries.sort_by_cached_key(|e| (e.backend.clone(), e.cases[0].text.clone()));
-        blessed
+        entries.sort_by_cached_key(|e| (e.backend.clone(), e.cases[0].text.clone()));
+        Self::new(FORMAT, self.comments.clone(), entries)
     }
 
-    /// Adds to an entry that says the same of other cases, where there is one.
-    fn add(&mut self, new: Entry) {
-        let same = self.entries.iter_mut().find(|old| {
-            (&old.backend, &old.cpu, &old.status, old.varies, &old.reason, &old.example)
-                == (&new.backend, &new.cpu, &new.status, new.varies, &new.reason, &new.example)
-        });
-        match same {
-            Some(old) => {
-                old.cases.retain(|old| new.cases.iter().all(|new| new.text != old.text));
-                old.cases.extend(new.cases);
+    fn contradicted_by<'a>(&self, run: &'a Run) -> Contradicted<'a> {
+        let mut contradicted = Contradicted::new();
+        for result in &run.results {
+            for place in self.places(&result.case, &result.backend, run.host.as_ref()) {
+                let (entry, pattern) = self.at(place);
+                let fails = rule(result, &[(entry, pattern)], true).fails();
+                // An entry that varies speaks for other CPUs and runs, so this one cannot refute it.
+                if entry.varies.is_none() && (fails || pattern.limit.is_loose_for(result)) {
+                    contradicted.entry((place, &result.backend)).or_default().insert(&result.case);
+                }
             }
-            None => self.entries.push(new),
+        }
+        contradicted
+    }
+}
+
+/// For a pattern and a backend, the cases of which the pattern is no longer true.
+type Contradicted<'a> = HashMap<(Place, &'a str), HashSet<&'a str>>;
+
+/// Adds each new entry to one that says the same of other cases, where there is one.
+fn joined(mut entries: Vec<Entry>, new: impl Iterator<Item = Entry>) -> Vec<Entry> {
+    let saying = |entry: &Entry| {
+        let Entry { backend, cpu, status, varies, reason, example, .. } = entry;
+        (backend.clone(), cpu.clone(), status.clone(), *varies, reason.clone(), example.clone())
+    };
+    let mut first: HashMap<_, _> = entries.iter().map(saying).zip(0..entries.len()).rev().collect();
+    let mut added: BTreeMap<usize, Vec<Pattern>> = BTreeMap::new();
+    for entry in new {
+        let index = *first.entry(saying(&entry)).or_insert(entries.len());
+        match index < entries.len() {
+            true => added.entry(index).or_default().extend(entry.cases),
+            false => entries.push(entry),
         }
     }
+    for (index, patterns) in added {
+        let replaced: HashSet<&str> = patterns.iter().map(|pattern| &*pattern.text).collect();
+        entries[index].cases.retain(|old| !replaced.contains(&*old.text));
+        entries[index].cases.extend(patterns);
+    }
+    entries
 }
 
 struct Blessing<'a> {
     run: &'a Run,
-    /// The cases that a pattern may cover only if it is true of them.
-    cases: BTreeSet<&'a str>,
-    unmeasured: &'a Unmeasured,
+    /// The cases that a new pattern may cover only if it is true of them.
+    cases: Ids<'a>,
+    /// The cases that an old pattern covered.
+    all: Ids<'a>,
+    contradicted: Contradicted<'a>,
 }
 
 impl<'a> Blessing<'a> {
     /// An old entry without the cases that the run contradicts. One that served several of the
     /// run's backends is split between them.
-    fn what_stands(&self, entry: &Entry) -> Vec<Entry> {
+    fn what_stands(&self, index: usize, entry: &Entry) -> Vec<Entry> {
         let ids = self.run.backends.iter().map(|backend| backend.id.as_str());
         let backends: Vec<&str> =
             ids.filter(|id| entry.applies(id, self.run.host.as_ref())).collect();
         let mut copies = Vec::new();
-        for backend in &backends {
-            let cases =
-                entry.cases.iter().flat_map(|pattern| self.remains(entry, pattern, backend));
+        for &backend in &backends {
+            let cases = entry.cases.iter().enumerate().flat_map(|(position, pattern)| {
+                match self.contradicted.get(&((index, position), backend)) {
+                    Some(gone) => self.remains(pattern, gone),
+                    None => vec![pattern.clone()],
+                }
+            });
             let mut copy = Entry { cases: cases.collect(), ..entry.clone() };
             if backends.len() > 1 {
                 copy.backend = Some(self.key(backend));
@@ -99,21 +139,9 @@ impl<'a> Blessing<'a> {
         }
     }
 
-    fn remains(&self, entry: &Entry, pattern: &Pattern, backend: &str) -> Vec<Pattern> {
-        // An entry that varies speaks for other CPUs and other runs, so this one cannot refute it.
-        let contradicts = |result: &&CaseResult| {
-            entry.varies.is_none()
-                && (rule(result, &[(entry, pattern)]).fails() || pattern.limit.is_loose_for(result))
-        };
-        let named = self.run.results_of(backend).filter(|result| pattern.matches(&result.case));
-        let gone: BTreeSet<&str> = named.filter(contradicts).map(|r| r.case.as_str()).collect();
-        if gone.is_empty() {
-            return vec![pattern.clone()];
-        }
-        let all = self.cases.iter().copied().chain(self.unmeasured.all.iter().map(String::as_str));
-        let all: BTreeSet<&str> = all.collect();
-        let left = all.iter().filter(|id| pattern.matches(id) && !gone.contains(*id));
-        fold(&left.map(|id| (*id, pattern.limit)).collect(), &all)
+    fn remains(&self, pattern: &Pattern, gone: &HashSet<&str>) -> Vec<Pattern> {
+        let left = self.all.matching(pattern).filter(|id| !gone.contains(id));
+        fold(&left.map(|id| (id, pattern.limit)).collect(), &self.all)
     }
 
     /// The deviations that `kept` does not account for.
@@ -122,16 +150,22 @@ impl<'a> Blessing<'a> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for result in &self.run.results {
             let (case, backend) = (result.case.as_str(), result.backend.as_str());
-            let status: BTreeSet<Status> = result.statuses().filter(|s| s.is_deviation()).collect();
-            if status.is_empty() || !rule(result, &kept.known(case, backend, host)).fails() {
+            let status: BTreeSet<Status> =
+                result.statuses().filter(|s| *s != Status::Pass).collect();
+            if status.is_empty() || !rule(result, &kept.known(case, backend, host), true).fails() {
                 continue;
             }
-            let was = old.entries.iter().position(|entry| {
-                entry.cases.iter().any(|p| p.matches(case)) && entry.applies(backend, host)
-            });
-            let may_pass = result.statuses().any(|status| !status.is_deviation());
+            // The reason for a failure does not explain a skip, nor the reverse.
+            let alike = |&entry: &usize| {
+                old.entries[entry].status.iter().any(|status| status.is_deviation())
+                    == status.iter().any(|status| status.is_deviation())
+            };
+            let was = old.places(case, backend, host).into_iter().map(|place| place.0).find(alike);
+            let may_pass = result.statuses().any(|status| status == Status::Pass);
             let inherited = was.and_then(|i| old.entries[i].varies);
-            let listed_together = was.is_some() || result.status == Status::Unsupported;
+            let listed_together = was.is_some()
+                || result.status == Status::Unsupported
+                || result.status.steps_down().is_none();
             let group = Group {
                 backend,
                 status: status.into_iter().collect(),
@@ -164,7 +198,9 @@ impl<'a> Blessing<'a> {
                 _ => line.map(|line| line.chars().take(LONGEST_EXAMPLE).collect()),
             },
             cases: fold(&members, &self.cases),
-            ..was.cloned().unwrap_or_default()
+            cpu: was.map(|was| was.cpu.clone()).unwrap_or_default(),
+            reason: was.and_then(|was| was.reason.clone()),
+            comments: was.map(|was| was.comments.clone()).unwrap_or_default(),
         }
     }
 

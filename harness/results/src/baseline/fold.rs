@@ -2,24 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use wildmatch::WildMatch;
-
+use super::index::{Ids, has_wildcard};
 use super::{Limit, Pattern};
 
 /// Patterns that cover every member, and none of `cases` that is not a member.
-pub(super) fn fold(members: &BTreeMap<&str, Limit>, cases: &BTreeSet<&str>) -> Vec<Pattern> {
+pub(super) fn fold(members: &BTreeMap<&str, Limit>, cases: &Ids) -> Vec<Pattern> {
     let mut uncovered: BTreeSet<&str> = members.keys().copied().collect();
     let mut covers = HashMap::new();
     let mut patterns = Vec::new();
     while let Some(id) = uncovered.pop_first() {
-        let mut best = (Pattern::new(id, members[id]), Vec::new());
-        for glob in generalisations(id) {
+        let mut best = (Pattern::literal(id, members[id]), Vec::new());
+        let may_fold = !uncovered.is_empty() && !has_wildcard(id);
+        for glob in if may_fold { generalisations(id) } else { Vec::new() } {
             let cover = covers.entry(glob.clone()).or_insert_with(|| cover(&glob, members, cases));
             let Some((ids, limit)) = cover else { continue };
             let gained: Vec<&str> =
                 ids.iter().copied().filter(|id| uncovered.contains(id)).collect();
             if gained.len() > best.1.len() && ids.contains(&id) {
-                best = (Pattern::new(glob, *limit), gained);
+                best = (Pattern::glob(glob, *limit), gained);
             }
         }
         for id in best.1 {
@@ -33,17 +33,12 @@ pub(super) fn fold(members: &BTreeMap<&str, Limit>, cases: &BTreeSet<&str>) -> V
 /// The members that a glob names and their shared limit, unless it names any other case.
 fn cover<'a>(
     glob: &str,
-    members: &BTreeMap<&'a str, Limit>,
-    cases: &BTreeSet<&str>,
+    members: &BTreeMap<&str, Limit>,
+    cases: &Ids<'a>,
 ) -> Option<(Vec<&'a str>, Limit)> {
-    let prefix = glob.split(['*', '?']).next().unwrap_or_default();
-    let glob = WildMatch::new(glob);
-    let mut nearby = cases.range::<&str, _>(prefix..).take_while(|id| id.starts_with(prefix));
-    if nearby.any(|id| glob.matches(id) && !members.contains_key(id)) {
-        return None;
-    }
-    let (ids, limits): (Vec<&str>, Vec<Limit>) =
-        members.iter().filter(|(id, _)| glob.matches(id)).map(|(id, limit)| (*id, *limit)).unzip();
+    let glob = Pattern::glob(glob, Limit::default());
+    let named = cases.matching(&glob).map(|id| Some((id, *members.get(id)?)));
+    let (ids, limits): (Vec<&str>, Vec<Limit>) = named.collect::<Option<_>>()?;
     Some((ids, Limit::shared(&limits)?))
 }
 

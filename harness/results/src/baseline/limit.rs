@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::real::Real;
-use crate::{CaseResult, Status};
+use crate::{CaseResult, Miss, Status};
 
 /// A figure may exceed the recorded one by this factor before it has grown.
 const SLACK: f64 = 1.25;
@@ -11,29 +11,40 @@ const SLACK: f64 = 1.25;
 /// one case's error cannot hide another's growth.
 const SPREAD: f64 = 2.0;
 
-/// The largest figures measured on some cases, in the order of [`Limit::NAMES`].
+/// The worst that was measured on some cases. What it does not record, it does not limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Limit(pub(super) [Option<f64>; 3]);
+pub(crate) struct Limit {
+    /// In the order of [`Limit::NAMES`].
+    pub(super) figures: [Option<f64>; 3],
+    /// Whether every miss was a finite number in place of another.
+    pub(super) finite: bool,
+}
 
-/// A figure that is now beyond what the baseline records.
+/// How a failure is now worse than was recorded.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Growth {
-    pub figure: &'static str,
-    pub recorded: f64,
-    pub measured: f64,
+pub enum Growth {
+    Figure { name: &'static str, recorded: f64, measured: f64 },
+    NonFinite,
+    Misshapen,
 }
 
 impl fmt::Display for Growth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} grew from {} to {}", self.figure, Real(self.recorded), Real(self.measured))
+        match *self {
+            Self::Figure { name, recorded, measured } => {
+                write!(f, "{name} grew from {} to {}", Real(recorded), Real(measured))
+            }
+            Self::NonFinite => f.write_str("it now misses with a NaN or an infinity"),
+            Self::Misshapen => f.write_str("it now has the wrong shape, type or number of outputs"),
+        }
     }
 }
 
 impl Limit {
     pub(super) const NAMES: [&str; 3] = ["max_ulp", "max_abs", "missed"];
 
-    /// The figures worth recording for a result: none unless it gave an answer that missed.
-    pub(super) fn of(result: &CaseResult) -> Self {
+    /// What is worth recording for a result: nothing unless it gave values that missed.
+    pub(crate) fn of(result: &CaseResult) -> Self {
         if !result.status.is_failure() {
             return Self::default();
         }
@@ -42,36 +53,51 @@ impl Limit {
         let ulp =
             ulp.filter(|_| result.status == Status::Imprecise || result.metrics.max_abs.is_none());
         let abs = abs.filter(|_| ulp.is_none());
-        Self([ulp.map(three_digits), abs.map(three_digits), missed])
+        Self {
+            figures: [ulp.map(three_digits), abs.map(three_digits), missed],
+            finite: result.status == Status::Wrong && result.miss() == Some(Miss::Finite),
+        }
+    }
+
+    /// Whether it was taken from an answer's values.
+    pub(crate) fn is_measured(&self) -> bool {
+        *self != Self::default()
     }
 
     pub(crate) fn growth(&self, result: &CaseResult) -> Option<Growth> {
         let measured = figures(result);
-        (0..Self::NAMES.len()).find_map(|i| {
-            let (recorded, measured) = (self.0[i]?, measured[i]?);
-            let growth = Growth { figure: Self::NAMES[i], recorded, measured };
+        let figure = |i: usize| {
+            let (recorded, measured) = (self.figures[i]?, measured[i]?);
+            let growth = Growth::Figure { name: Self::NAMES[i], recorded, measured };
             (measured > recorded * SLACK).then_some(growth)
-        })
+        };
+        match result.miss() {
+            Some(Miss::Misshapen) if self.is_measured() => Some(Growth::Misshapen),
+            Some(Miss::NonFinite) if self.finite => Some(Growth::NonFinite),
+            _ => (0..Self::NAMES.len()).find_map(figure),
+        }
     }
 
     /// One limit for all of these, if they are alike enough to share one.
     pub(super) fn shared(limits: &[Self]) -> Option<Self> {
-        let mut shared = Self::default();
-        for (i, figure) in shared.0.iter_mut().enumerate() {
-            let values: Vec<f64> = limits.iter().filter_map(|limit| limit.0[i]).collect();
+        let mut shared = Self { finite: limits.first()?.finite, ..Self::default() };
+        for (i, figure) in shared.figures.iter_mut().enumerate() {
+            let values: Vec<f64> = limits.iter().filter_map(|limit| limit.figures[i]).collect();
             *figure = values.iter().copied().reduce(f64::max);
             let alike = |largest| values.iter().all(|value| value * SPREAD >= largest);
             if figure.is_some_and(|largest| values.len() < limits.len() || !alike(largest)) {
                 return None;
             }
         }
-        Some(shared)
+        limits.iter().all(|limit| limit.finite == shared.finite).then_some(shared)
     }
 
-    /// Whether a recorded figure is so far above the measured one that it would hide growth.
+    /// Whether it allows so much more than was measured that it would hide growth.
     pub(super) fn is_loose_for(&self, result: &CaseResult) -> bool {
-        let mut pairs = self.0.into_iter().zip(figures(result)).filter_map(|(a, b)| a.zip(b));
+        let pairs = self.figures.into_iter().zip(figures(result));
+        let mut pairs = pairs.filter_map(|(recorded, measured)| recorded.zip(measured));
         pairs.any(|(recorded, measured)| measured * SPREAD * SLACK < recorded)
+            || (self.is_measured() && !self.finite && Self::of(result).finite)
     }
 }
 

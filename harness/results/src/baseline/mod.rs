@@ -2,6 +2,7 @@
 
 mod bless;
 mod fold;
+mod index;
 mod limit;
 mod read;
 mod write;
@@ -10,18 +11,31 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 pub use bless::Unmeasured;
+use index::{Patterns, Place, has_wildcard};
 pub use limit::Growth;
-use limit::Limit;
+pub(crate) use limit::Limit;
 
 use crate::backend::unversioned;
 use crate::{Host, Status};
 
+/// The newest version of baselines, and the one that blessing writes.
+const FORMAT: u32 = 2;
+
 /// The known deviations of one or more backends.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Baseline {
+    format: u32,
     /// The comments at the top of the file.
     comments: Vec<String>,
     entries: Vec<Entry>,
+    index: Patterns,
+}
+
+/// A baseline under which every case must pass.
+impl Default for Baseline {
+    fn default() -> Self {
+        Self::new(FORMAT, Vec::new(), Vec::new())
+    }
 }
 
 /// Cases that deviate in one way, for one reason.
@@ -46,7 +60,7 @@ pub(crate) struct Entry {
 }
 
 /// Why an entry's cases may also pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Varies {
     /// The backend picks its kernels by CPU.
@@ -56,33 +70,49 @@ pub(crate) enum Varies {
 }
 
 /// An architecture or a feature that a host must have, or lack.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 struct CpuCondition {
     word: String,
     present: bool,
 }
 
-/// A glob for case ids, with the error measured on those cases.
+/// A case's id or a glob for ids, with the error measured on those cases.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pattern {
     text: String,
-    glob: WildMatch,
+    /// `None` if the text is one id.
+    glob: Option<WildMatch>,
     pub limit: Limit,
 }
 
 impl Pattern {
-    fn new(text: impl Into<String>, limit: Limit) -> Self {
+    fn glob(text: impl Into<String>, limit: Limit) -> Self {
         let text = text.into();
-        Self { glob: WildMatch::new(&text), text, limit }
+        Self { glob: has_wildcard(&text).then(|| WildMatch::new(&text)), text, limit }
+    }
+
+    /// Names one case, even if its id holds `*` or `?`.
+    fn literal(id: impl Into<String>, limit: Limit) -> Self {
+        Self { text: id.into(), glob: None, limit }
     }
 
     fn matches(&self, case: &str) -> bool {
-        self.glob.matches(case)
+        self.glob.as_ref().map_or_else(|| self.text == case, |glob| glob.matches(case))
     }
 }
 
 impl Baseline {
+    fn new(format: u32, comments: Vec<String>, entries: Vec<Entry>) -> Self {
+        Self { format, comments, index: Patterns::new(&entries), entries }
+    }
+
+    /// Whether it says which cases are `skipped` or `inconclusive`. Format 1 could not, so it
+    /// cannot tell one that always was from one that used to pass.
+    pub fn lists_unjudged(&self) -> bool {
+        self.format > 1
+    }
+
     /// Every pattern that names this case for this backend and host, with its entry.
     pub(crate) fn known(
         &self,
@@ -90,8 +120,17 @@ impl Baseline {
         backend: &str,
         host: Option<&Host>,
     ) -> Vec<(&Entry, &Pattern)> {
-        let patterns = self.entries.iter().flat_map(|e| e.cases.iter().map(move |p| (e, p)));
-        patterns.filter(|(e, p)| p.matches(case) && e.applies(backend, host)).collect()
+        self.places(case, backend, host).into_iter().map(|place| self.at(place)).collect()
+    }
+
+    fn places(&self, case: &str, backend: &str, host: Option<&Host>) -> Vec<Place> {
+        let mut places = self.index.matching(&self.entries, case);
+        places.retain(|&(entry, _)| self.entries[entry].applies(backend, host));
+        places
+    }
+
+    fn at(&self, (entry, pattern): Place) -> (&Entry, &Pattern) {
+        (&self.entries[entry], &self.entries[entry].cases[pattern])
     }
 
     /// How many entries still lack a reason.

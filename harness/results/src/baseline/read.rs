@@ -9,17 +9,17 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserial
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
-use toml_parser::lexer::TokenKind;
+use toml_edit::visit::{self, Visit};
+use toml_edit::{Array, DocumentMut, Item, RawString, Table, Value};
 
-use super::{Baseline, CpuCondition, Entry, Limit, Pattern};
+use super::{Baseline, CpuCondition, Entry, FORMAT, Limit, Pattern};
 use crate::host::CPU_WORDS;
-use crate::{Error, FORMAT};
+use crate::{Error, Status};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(rename = "format")]
-    _format: Option<u32>,
+    format: Option<u32>,
     #[serde(default)]
     known: Vec<Spanned<Entry>>,
 }
@@ -35,26 +35,34 @@ impl Baseline {
         if let Ok(Versioned { format }) = toml::from_str(&text)
             && format > FORMAT.into()
         {
-            return Err(Error::NewerFormat { path: path.to_owned(), found: format });
+            return Err(Error::NewerFormat {
+                path: path.to_owned(),
+                found: format,
+                newest: FORMAT,
+            });
         }
         let malformed = |offset: usize, message: &str| {
             let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
             let cause = format!("line {line}: {message}");
             Error::Malformed { path: path.to_owned(), kind: "baseline", cause }
         };
-        let File { known, .. } = toml::from_str(&text).map_err(|error| {
+        let File { format, known } = toml::from_str(&text).map_err(|error| {
             malformed(error.span().map_or(0, |span| span.start), &suggesting(error.message()))
         })?;
-        let starts: Vec<usize> = known.iter().map(|entry| entry.span().start).collect();
-        let mut comments = comments(&text, &starts).into_iter();
-        let mut baseline = Self { comments: comments.next().unwrap_or_default(), entries: vec![] };
-        for ((entry, start), comments) in known.into_iter().zip(starts).zip(comments) {
+        let document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
+            malformed(error.span().map_or(0, |span| span.start), error.message())
+        })?;
+        let (head, mut comments) = comments(&document);
+        comments.resize(known.len(), Vec::new());
+        let mut entries = Vec::new();
+        for (entry, comments) in known.into_iter().zip(comments) {
+            let start = entry.span().start;
             let mut entry = Entry { comments, ..entry.into_inner() };
             entry.reason.take_if(|reason| reason.trim().is_empty());
             check(&entry).map_err(|message| malformed(start, &message))?;
-            baseline.entries.push(entry);
+            entries.push(entry);
         }
-        Ok(baseline)
+        Ok(Self::new(format.unwrap_or(1), head, entries))
     }
 
     /// As [`Baseline::read`], but a file that does not exist yet is an empty baseline.
@@ -67,7 +75,7 @@ fn check(entry: &Entry) -> Result<(), String> {
     if entry.cases.is_empty() || entry.status.is_empty() {
         return Err("an entry needs at least one status and one case".to_owned());
     }
-    match entry.status.iter().find(|status| !status.is_deviation()) {
+    match entry.status.iter().find(|status| **status == Status::Pass) {
         Some(status) => Err(format!(
             "`{status}` is not a deviation; for cases that may also pass, \
              add `varies = \"cpu\"` or `varies = \"run\"`"
@@ -83,25 +91,45 @@ fn suggesting(message: &str) -> String {
     format!("{message}{}", given.map(|given| did_you_mean(given, quoted)).unwrap_or_default())
 }
 
-/// The comments of the file's head, then those above or inside each entry.
-fn comments(text: &str, entry_starts: &[usize]) -> Vec<Vec<String>> {
-    let mut owned = vec![Vec::new(); entry_starts.len() + 1];
-    let (mut owner, mut pending, mut mid_line) = (0, Vec::new(), false);
-    for token in toml_parser::Source::new(text).lex() {
-        let span = token.span().start()..token.span().end();
-        match token.kind() {
-            TokenKind::Whitespace => {}
-            TokenKind::Newline => mid_line = false,
-            TokenKind::Comment if mid_line => owned[owner].push(text[span].to_owned()),
-            TokenKind::Comment => pending.push(text[span].to_owned()),
-            _ => {
-                owner = entry_starts.partition_point(|&start| start <= span.start);
-                owned[owner].append(&mut pending);
-                mid_line = true;
-            }
+/// The comments of the file's head, and those above or inside each entry.
+fn comments(document: &DocumentMut) -> (Vec<String>, Vec<Vec<String>>) {
+    let mut head = Comments::default();
+    head.add_keys(document.as_table());
+    let of_entry = |table: &Table| {
+        let mut comments = Comments::default();
+        comments.add([table.decor().prefix(), table.decor().suffix()]);
+        comments.add_keys(table);
+        comments
+    };
+    let tables = document.get("known").and_then(Item::as_array_of_tables);
+    let mut entries: Vec<Comments> = tables.into_iter().flatten().map(of_entry).collect();
+    entries.last_mut().unwrap_or(&mut head).add([Some(document.trailing())]);
+    (head.0, entries.into_iter().map(|comments| comments.0).collect())
+}
+
+#[derive(Default)]
+struct Comments(Vec<String>);
+
+impl Comments {
+    fn add<'a>(&mut self, gaps: impl IntoIterator<Item = Option<&'a RawString>>) {
+        let lines = gaps.into_iter().flatten().filter_map(RawString::as_str).flat_map(str::lines);
+        self.0.extend(lines.map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
+    }
+
+    fn add_keys(&mut self, table: &Table) {
+        for (keys, value) in table.get_values() {
+            self.add(keys.iter().map(|key| key.leaf_decor().prefix()));
+            self.visit_value(value);
         }
     }
-    owned
+}
+
+impl Visit<'_> for Comments {
+    fn visit_value(&mut self, value: &Value) {
+        self.add([value.decor().prefix()]);
+        visit::visit_value(self, value);
+        self.add([value.as_array().map(Array::trailing), value.decor().suffix()]);
+    }
 }
 
 impl TryFrom<String> for CpuCondition {
@@ -158,7 +186,7 @@ impl<'de> Visitor<'de> for PatternVisitor {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Pattern, E> {
-        Ok(Pattern::new(text, Limit::default()))
+        Ok(Pattern::glob(text, Limit::default()))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Pattern, A::Error> {
@@ -169,13 +197,18 @@ impl<'de> Visitor<'de> for PatternVisitor {
             max_ulp: Option<f64>,
             max_abs: Option<f64>,
             missed: Option<f64>,
+            #[serde(default)]
+            finite: bool,
+            #[serde(default)]
+            literal: bool,
         }
-        let Measured { id, max_ulp, max_abs, missed } =
+        let Measured { id, max_ulp, max_abs, missed, finite, literal } =
             Measured::deserialize(MapAccessDeserializer::new(map))?;
         let figures = [max_ulp, max_abs, missed];
         if figures.iter().flatten().any(|figure| figure.is_nan() || *figure < 0.0) {
             return Err(de::Error::custom("a measured error cannot be negative or NaN"));
         }
-        Ok(Pattern::new(id, Limit(figures)))
+        let limit = Limit { figures, finite };
+        Ok(if literal { Pattern::literal(id, limit) } else { Pattern::glob(id, limit) })
     }
 }

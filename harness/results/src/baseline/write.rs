@@ -4,10 +4,12 @@ use std::fmt;
 use std::path::Path;
 
 use opgauge_onnx::file;
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Key, Table, Value, value};
 
+use super::index::has_wildcard;
 use super::{Baseline, Entry, Limit, Pattern, Varies};
+use crate::Error;
 use crate::real::Real;
-use crate::{Error, FORMAT};
 
 impl Baseline {
     pub fn write(&self, path: &Path) -> Result<(), Error> {
@@ -19,59 +21,66 @@ impl Baseline {
 
 impl fmt::Display for Baseline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.comments.iter().try_for_each(|comment| writeln!(f, "{comment}"))?;
-        writeln!(f, "format = {FORMAT}")?;
-        self.entries.iter().try_for_each(|entry| write!(f, "\n{entry}"))
+        let mut format = Key::new("format");
+        format.leaf_decor_mut().set_prefix(lines(&self.comments));
+        let mut document = DocumentMut::new();
+        document.insert_formatted(&format, value(i64::from(self.format)));
+        document["known"] = ArrayOfTables::from_iter(self.entries.iter().map(entry)).into();
+        document.fmt(f)
     }
 }
 
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cpu =
-            self.cpu.iter().map(|c| format!("{}{}", if c.present { "" } else { "!" }, c.word));
-        let varies = self.varies.map(|varies| match varies {
-            Varies::Cpu => "cpu",
-            Varies::Run => "run",
-        });
-        let keys: [(&str, Vec<String>); 6] = [
-            ("backend", self.backend.iter().cloned().collect()),
-            ("cpu", cpu.collect()),
-            ("status", self.status.iter().map(ToString::to_string).collect()),
-            ("varies", varies.map(str::to_owned).into_iter().collect()),
-            ("reason", vec![self.reason.clone().unwrap_or_default()]),
-            ("example", self.example.iter().cloned().collect()),
-        ];
-        self.comments.iter().try_for_each(|comment| writeln!(f, "{comment}"))?;
-        writeln!(f, "[[known]]")?;
-        for (key, values) in keys {
-            match values.as_slice() {
-                [] => {}
-                [one] => writeln!(f, "{key} = {}", toml::Value::from(one.as_str()))?,
-                _ => writeln!(f, "{key} = {}", toml::Value::from(values))?,
-            }
-        }
-        writeln!(f, "cases = [")?;
-        self.cases.iter().try_for_each(|pattern| writeln!(f, "    {pattern},"))?;
-        writeln!(f, "]")
-    }
+fn lines(comments: &[String]) -> String {
+    comments.iter().map(|comment| format!("{comment}\n")).collect()
 }
 
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = toml::Value::from(self.text.as_str());
-        if self.limit == Limit::default() {
-            return write!(f, "{id}");
+fn entry(entry: &Entry) -> Table {
+    let cpu = entry.cpu.iter().map(|c| format!("{}{}", if c.present { "" } else { "!" }, c.word));
+    let varies = entry.varies.map(|varies| match varies {
+        Varies::Cpu => "cpu",
+        Varies::Run => "run",
+    });
+    let keys: [(&str, Vec<String>); 6] = [
+        ("backend", entry.backend.iter().cloned().collect()),
+        ("cpu", cpu.collect()),
+        ("status", entry.status.iter().map(ToString::to_string).collect()),
+        ("varies", varies.map(str::to_owned).into_iter().collect()),
+        ("reason", vec![entry.reason.clone().unwrap_or_default()]),
+        ("example", entry.example.iter().cloned().collect()),
+    ];
+    let mut table = Table::new();
+    table.decor_mut().set_prefix(format!("\n{}", lines(&entry.comments)));
+    for (key, values) in keys {
+        match values.as_slice() {
+            [] => {}
+            [one] => table[key] = value(one),
+            _ => table[key] = value(Array::from_iter(values)),
         }
-        write!(f, "{{ id = {id}")?;
-        for (name, figure) in Limit::NAMES.into_iter().zip(self.limit.0) {
-            let Some(figure) = figure else { continue };
-            let short = Real(figure).to_string();
-            if short.parse() == Ok(figure) {
-                write!(f, ", {name} = {short}")?;
-            } else {
-                write!(f, ", {name} = {}", format!("{figure:?}").trim_end_matches(".0"))?;
-            }
-        }
-        write!(f, " }}")
     }
+    let mut cases = Array::new();
+    for case in &entry.cases {
+        cases.push_formatted(pattern(case).decorated("\n    ", ""));
+    }
+    cases.set_trailing_comma(true);
+    cases.set_trailing("\n");
+    table["cases"] = value(cases);
+    table
+}
+
+fn pattern(Pattern { text, glob, limit }: &Pattern) -> Value {
+    let literal = glob.is_none() && has_wildcard(text);
+    let flag = |name, set: bool| set.then(|| (name, Value::from(true)));
+    let figures = Limit::NAMES.into_iter().zip(limit.figures);
+    let figures = figures.filter_map(|(name, figure)| Some((name, number(figure?))));
+    let keys =
+        flag("literal", literal).into_iter().chain(figures).chain(flag("finite", limit.finite));
+    let table = InlineTable::from_iter([("id", Value::from(text))].into_iter().chain(keys));
+    if table.len() == 1 { text.into() } else { table.into() }
+}
+
+/// In three digits where those are exact, and without `.0`.
+fn number(figure: f64) -> Value {
+    let short = Some(Real(figure).to_string()).filter(|short| short.parse() == Ok(figure));
+    let text = short.unwrap_or_else(|| format!("{figure:?}").trim_end_matches(".0").to_owned());
+    text.parse().unwrap_or_else(|_| figure.into())
 }

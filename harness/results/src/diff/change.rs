@@ -1,10 +1,9 @@
 //! Classifies how one case's result differs between two runs.
 
-use std::cmp::Ordering;
-
 use serde::Serialize;
 
-use crate::{CaseResult, Metrics, Placement, Status};
+use crate::baseline::Limit;
+use crate::{CaseResult, Metrics, Miss, Placement, Status};
 
 /// An error is measurably worse when it is this many times larger, and larger by half an ULP.
 const WORSE: f64 = 1.5;
@@ -14,11 +13,11 @@ const WORSE_DB: f64 = 3.5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
-    /// A step down the order pass, fallback, imprecise, no usable answer.
+    /// A worse status, a failure that is worse than it was, or a result that is no longer judged.
     Regressed,
     /// Still passing, but measurably worse.
     Drifted,
-    /// A step up that order.
+    /// An answer with a better status.
     Fixed,
     /// Any other difference.
     Changed,
@@ -47,15 +46,25 @@ pub enum Detail {
     NewlySupported,
     ErrorGrew,
     Flaky,
+    NoLongerJudged,
+    PlacementUnknown,
 }
 
 /// `None` where nothing differs that a user would act on.
 pub(super) fn classify(old: &CaseResult, new: &CaseResult) -> Option<(ChangeKind, Option<Detail>)> {
-    if old.status != new.status && old.flaky.contains(&new.status) {
+    // A flaky case has not regressed unless it is worse than the worst that it gave before.
+    let was_as_bad = |&status: &Status| {
+        new.status == status
+            || rank(status).zip(rank(*new.status)).is_some_and(|(was, is)| is < was)
+                && rank(*new.status) > rank(*old.status)
+    };
+    if old.status != new.status && old.flaky.iter().any(was_as_bad) {
         return Some((ChangeKind::Changed, Some(Detail::Flaky)));
     }
     let was_on_device = old.placement == Placement::Device || old.status == Status::Pass;
     let left = |r: &CaseResult| r.placement.left_the_device() || r.status == Status::Fallback;
+    let is_right = |r: &CaseResult| matches!(*r.status, Status::Pass | Status::Fallback);
+    let unplaced = old.placement != Placement::Unknown && new.placement == Placement::Unknown;
     let detail = if was_on_device && !left(old) && left(new) {
         Some(Detail::MovedToCpu)
     } else if old.status == Status::Unsupported && new.status.has_answer() {
@@ -65,17 +74,61 @@ pub(super) fn classify(old: &CaseResult, new: &CaseResult) -> Option<(ChangeKind
     } else {
         None
     };
-    let steps = old.status.steps_down().zip(new.status.steps_down());
-    let worse = same_content(old, new) && is_worse(&old.metrics, &new.metrics);
-    match steps.map(|(old, new)| new.cmp(&old)) {
-        Some(Ordering::Greater) => Some((ChangeKind::Regressed, detail)),
-        Some(Ordering::Less) => Some((ChangeKind::Fixed, detail)),
-        _ if old.status != new.status || detail.is_some() => Some((ChangeKind::Changed, detail)),
-        Some(_) if worse && new.status.is_failure() => {
-            Some((ChangeKind::Changed, Some(Detail::ErrorGrew)))
+    Some(match (rank(*old.status), rank(*new.status)) {
+        _ if is_no_longer_judged(*old.status, *new.status) => {
+            (ChangeKind::Regressed, Some(Detail::NoLongerJudged))
         }
-        Some(_) if worse => Some((ChangeKind::Drifted, None)),
-        _ => None,
+        (Some(was), Some(is)) if is > was => (ChangeKind::Regressed, detail),
+        (None, Some(_)) if is_new_failure(*old.status, *new.status) => {
+            (ChangeKind::Regressed, detail)
+        }
+        _ if is_right(old) && is_right(new) && unplaced => {
+            let kind = if left(old) { ChangeKind::Changed } else { ChangeKind::Regressed };
+            (kind, Some(Detail::PlacementUnknown))
+        }
+        (Some(was), Some(is)) if is < was && new.status.has_answer() => (ChangeKind::Fixed, detail),
+        _ if old.status != new.status => (ChangeKind::Changed, detail),
+        _ if grew(old, new) => (ChangeKind::Regressed, Some(Detail::ErrorGrew)),
+        _ if detail.is_some() => (ChangeKind::Changed, detail),
+        _ if is_right(new) && same_content(old, new) && is_worse(&old.metrics, &new.metrics) => {
+            (ChangeKind::Drifted, None)
+        }
+        _ => return None,
+    })
+}
+
+/// From best to worst for a user: a wrong answer goes unnoticed, and the other failures do not.
+fn rank(status: Status) -> Option<u8> {
+    match status {
+        Status::Pass => Some(0),
+        Status::Fallback => Some(1),
+        Status::Imprecise => Some(2),
+        Status::Unsupported => Some(3),
+        Status::Error => Some(4),
+        Status::Crash | Status::Timeout => Some(5),
+        Status::Wrong => Some(6),
+        Status::Inconclusive | Status::Skipped => None,
+    }
+}
+
+fn is_no_longer_judged(old: Status, new: Status) -> bool {
+    match new {
+        Status::Skipped => old != Status::Skipped,
+        Status::Inconclusive => matches!(old, Status::Pass | Status::Fallback),
+        _ => false,
+    }
+}
+
+/// For a case that was not judged before.
+fn is_new_failure(old: Status, new: Status) -> bool {
+    new.is_failure() || (old.has_answer() && !new.has_answer())
+}
+
+/// Whether a baseline blessed on the old result would find the new one worse.
+fn grew(old: &CaseResult, new: &CaseResult) -> bool {
+    match same_content(old, new) {
+        true => Limit::of(old).growth(new).is_some(),
+        false => new.miss() == Some(Miss::Misshapen) && old.miss() != new.miss(),
     }
 }
 

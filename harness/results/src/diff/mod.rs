@@ -57,6 +57,9 @@ impl<'a> Diff<'a> {
         for pairing in pairings {
             diff.compare(pairing);
         }
+        if diff.gaps.is_empty() && diff.pairs.is_empty() {
+            diff.gaps.push((Side::New, Gap::NothingCompared { backend: None }));
+        }
         diff.changes.sort_by_key(|c| (c.kind, c.detail, &c.latest.backend, &c.latest.case));
         diff
     }
@@ -67,11 +70,11 @@ impl<'a> Diff<'a> {
 
     fn find_gaps(&self) -> Vec<(Side, Gap)> {
         let matters = |(side, gap): &(Side, Gap)| match gap {
-            Gap::Unfinished => true,
             Gap::MissingShards(_) => !self.is_of_one_shard(),
             Gap::Unavailable { backend, .. } => {
                 *side == Side::New || self.pairs.iter().any(|(old, _)| old.id == *backend)
             }
+            _ => true,
         };
         let old = self.old.gaps().into_iter().map(|gap| (Side::Old, gap));
         old.chain(self.new.gaps().into_iter().map(|gap| (Side::New, gap))).filter(matters).collect()
@@ -79,8 +82,10 @@ impl<'a> Diff<'a> {
 
     /// Comparing a shard with the same shard is deliberate. Two merges that lack the same one are not.
     fn is_of_one_shard(&self) -> bool {
-        self.old.shards == self.new.shards
-            && self.new.shards.as_ref().is_some_and(|shards| shards.present.len() == 1)
+        let both = self.old.shards.as_ref().zip(self.new.shards.as_ref());
+        both.is_some_and(|(old, new)| {
+            (&old.present, old.of) == (&new.present, new.of) && new.present.len() == 1
+        })
     }
 
     fn compare(&mut self, (old_backend, new_backend): Pairing<'a>) {
@@ -94,6 +99,24 @@ impl<'a> Diff<'a> {
         // A result that is absent through a gap was neither added nor removed.
         let old_is_whole = self.is_whole(Side::Old, old_backend);
         let new_is_whole = self.is_whole(Side::New, new_backend);
+        let is_measured = |result: Option<&CaseResult>| {
+            result.is_some_and(|result| result.status.steps_down().is_some())
+        };
+        match (old_backend, new_backend) {
+            (Some(old), None) if !cases.is_empty() && !self.is_superseded(old) => {
+                self.gaps.push((Side::New, Gap::Absent { backend: old.id.clone() }));
+                return;
+            }
+            (Some(_), Some(new)) if old_is_whole && new_is_whole => {
+                let is_empty_shard = cases.is_empty() && self.is_of_one_shard();
+                if !is_empty_shard && !cases.values().any(|c| is_measured(c.0) && is_measured(c.1))
+                {
+                    let backend = Some(new.id.clone());
+                    self.gaps.push((Side::New, Gap::NothingCompared { backend }));
+                }
+            }
+            _ => {}
+        }
         let mut edited = Vec::new();
         for (old, new) in cases.into_values() {
             let (found, latest) = match (old, new) {
@@ -117,10 +140,17 @@ impl<'a> Diff<'a> {
         self.warnings.extend(warning::about_backends(old_backend, new_backend, edited));
     }
 
+    /// Whether this is an earlier column of a history, whose latest was compared in its place.
+    fn is_superseded(&self, record: &BackendRecord) -> bool {
+        let id = record.unversioned_id();
+        record.origin.is_some() && self.pairs.iter().any(|(old, _)| old.unversioned_id() == id)
+    }
+
     fn is_whole(&self, side: Side, record: Option<&BackendRecord>) -> bool {
         !self.gaps.iter().filter(|(of, _)| *of == side).any(|(_, gap)| match gap {
             Gap::Unavailable { backend, .. } => record.is_some_and(|record| record.id == *backend),
-            Gap::Unfinished | Gap::MissingShards(_) => true,
+            Gap::Unfinished | Gap::MissingShards(_) | Gap::Malformed(_) => true,
+            Gap::Absent { .. } | Gap::NothingCompared { .. } => false,
         })
     }
 }

@@ -1,15 +1,15 @@
 //! Reading baselines, and ruling on results against them.
 
 use opgauge_results::Status::{self, *};
-use opgauge_results::{Gate, Ruling};
+use opgauge_results::{Baseline, Gate, Placement, Ruling, Run, Shards};
 
-use crate::runs::{failures, read_baseline, run, run_with_error};
+use crate::runs::{failures, read_baseline, run, run_with_error, run_with_misses};
 
 fn ruling(keys: &str, status: Status, flaky: &[Status]) -> Ruling {
     let baseline = read_baseline(format!("[[known]]\ncases = 'Sin/*'\n{keys}")).unwrap();
     let mut run = run("npu@2.0:soc=60", &[("Sin/11/f32/x", status)]);
     run.results[0].flaky = flaky.to_vec();
-    Gate::Baseline(baseline).rule(&run, &run.results[0])
+    Gate::from(baseline).rule(&run, &run.results[0])
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_new_refusal_or_fallback_fails_a_baseline_but_not_a_plain_check() {
     let run = run("npu", &Status::ALL.map(|status| (status.name(), status)));
     let deviations = ["crash", "error", "fallback", "imprecise", "timeout", "unsupported", "wrong"];
     assert_eq!(failures(&read_baseline("").unwrap(), &run), deviations);
-    let gate = Gate::Check { also: vec![] };
+    let gate = Gate::default();
     let checked = run.results.iter().filter(|r| gate.rule(&run, r).fails()).map(|r| &r.case);
     assert_eq!(checked.collect::<Vec<_>>(), ["crash", "error", "imprecise", "timeout", "wrong"]);
 }
@@ -78,7 +78,7 @@ fn a_mistake_is_shown_at_its_line_with_a_suggestion() {
         ("[[known]]\nstatus = 'wrong'\ncpu = 'avx521f'\ncases = 'a'", "line 3", "mean `avx512f`"),
         ("\n[[known]]\nstatus = 'pass'\ncases = 'a'", "line 2", "not a deviation"),
         ("[[knwon]]", "line 1", "mean `known`"),
-        ("format = 2\n[whatever]", "format 2", "newer opgauge"),
+        ("format = 3\n[whatever]", "format 3", "newer opgauge"),
     ];
     for (text, place, advice) in cases {
         let error = read_baseline(text).unwrap_err();
@@ -87,9 +87,65 @@ fn a_mistake_is_shown_at_its_line_with_a_suggestion() {
 }
 
 #[test]
-fn the_stored_sample_reads_and_writes_back_unchanged_from_any_editor() {
-    let sample = include_str!("../samples/baseline-1.toml");
-    for text in [sample.to_owned(), format!("\u{feff}{}", sample.replace('\n', "\r\n"))] {
-        assert_eq!(read_baseline(text).unwrap().to_string(), sample);
+fn the_stored_samples_read_and_write_back_unchanged_from_any_editor() {
+    let samples =
+        [include_str!("../samples/baseline-1.toml"), include_str!("../samples/baseline-2.toml")];
+    for sample in samples {
+        for text in [sample.to_owned(), format!("\u{feff}{}", sample.replace('\n', "\r\n"))] {
+            assert_eq!(read_baseline(text).unwrap().to_string(), sample);
+        }
     }
+}
+
+#[test]
+fn comments_are_kept_wherever_they_stand() {
+    let text = "# 1\nformat = 2 # 2\n# 3\n[[known]] # 4\n# 5\nstatus = 'wrong' # 6\n\
+                cases = [ # 7\n'a', # 8\n{ id = 'b#' } # 9\n] # 10\n# 11";
+    let written = read_baseline(text).unwrap().to_string();
+    let comments: Vec<_> = written.lines().filter_map(|line| line.strip_prefix("# ")).collect();
+    assert_eq!(comments, (1..=11).map(|n| n.to_string()).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_case_that_is_not_judged_must_be_listed_except_in_format_1() {
+    let run = run("npu", &[("a", Skipped), ("b", Inconclusive), ("c", Pass)]);
+    let failing = |text: &str| failures(&read_baseline(text).unwrap(), &run);
+    assert_eq!(failing("format = 2"), ["a", "b"]);
+    assert_eq!(failing("format = 2\n[[known]]\nstatus = 'skipped'\ncases = '*'"), ["b", "c"]);
+    assert_eq!(failing("format = 1"), [""; 0]);
+    // Its figures show that the case used to be measured.
+    assert_eq!(failing("[[known]]\nstatus = 'wrong'\ncases = [{ id = 'a', missed = 1 }]"), ["a"]);
+}
+
+#[test]
+fn a_format_1_entry_allows_the_nans_that_it_could_not_record_but_not_a_wrong_shape() {
+    let old =
+        read_baseline("[[known]]\nstatus = 'wrong'\ncases = [{ id = 'a', missed = 1 }]").unwrap();
+    assert!(failures(&old, &run_with_misses(1, "nan")).is_empty());
+    assert_eq!(failures(&old, &run("npu", &[("a", Wrong)])), ["a"]);
+}
+
+#[test]
+fn named_statuses_fail_even_where_the_baseline_knows_them() {
+    let baseline = read_baseline("[[known]]\nstatus = 'fallback'\ncases = 'a'").unwrap();
+    let mut run = run("npu", &[("a", Fallback), ("b", Pass), ("c", Pass)]);
+    run.results[2].placement = Placement::Device;
+    let gate = Gate { baseline: Some(baseline), fail_on: vec![Fallback] };
+    let rulings: Vec<_> = run.results.iter().map(|result| gate.rule(&run, result)).collect();
+    assert_eq!(rulings, [Ruling::Named, Ruling::Unplaced, Ruling::Accepted]);
+}
+
+#[test]
+fn a_backend_on_which_nothing_was_judged_fails_every_gate() {
+    let old = read_baseline("[[known]]\nstatus = 'unsupported'\ncases = 'refused'").unwrap();
+    let (check, old) = (Gate::default(), Gate::from(old));
+    let unjudged = run("npu", &[("a", Skipped), ("b", Inconclusive)]);
+    for gate in [&check, &old, &Gate::from(Baseline::default())] {
+        assert!(!gate.passes(&unjudged) && !gate.passes(&run("npu", &[])));
+        assert!(!gate.passes(&Run::default()));
+        assert!(gate.passes(&Run { shards: Some(Shards::one(1, 2)), ..run("npu", &[]) }));
+    }
+    let refused = run("npu", &[("refused", Unsupported)]);
+    assert!(!check.passes(&refused) && old.passes(&refused));
+    assert!(check.passes(&run("npu", &[("a", Skipped), ("b", Pass)])));
 }

@@ -4,7 +4,7 @@ use opgauge_results::Status::{self, *};
 use opgauge_results::{Baseline, Run, Unmeasured};
 use proptest::prelude::*;
 
-use crate::runs::{failures, read_baseline, run, run_with_error};
+use crate::runs::{failures, read_baseline, run, run_with_error, run_with_misses};
 
 fn ids() -> Vec<String> {
     let mut ids = Vec::new();
@@ -37,7 +37,7 @@ fn failures_fold_into_a_few_patterns() {
         _ if id.starts_with("Sin") && id.contains("axes") => Some(Crash),
         _ => Some(Pass),
     });
-    let expected = r#"format = 1
+    let expected = r#"format = 2
 
 [[known]]
 backend = "npu"
@@ -63,7 +63,7 @@ fn reasons_and_comments_outlive_a_partial_fix_and_a_change_of_status() {
     let old = "# head\nformat = 1\n# above\n[[known]]\nstatus = 'wrong' # beside\n\
                reason = 'ticket #7'\ncases = 'Sin/*'";
     let run = run_of(|id| Some(if id.starts_with("Sin/7") { Crash } else { Pass }));
-    let expected = "# head\nformat = 1\n\n# above\n# beside\n[[known]]\nstatus = \"crash\"\n\
+    let expected = "# head\nformat = 2\n\n# above\n# beside\n[[known]]\nstatus = \"crash\"\n\
                     reason = \"ticket #7\"\ncases = [\n    \"Sin/7/*\",\n]\n";
     assert_eq!(bless(&read_baseline(old).unwrap(), &run).to_string(), expected);
 }
@@ -76,7 +76,8 @@ fn entries_for_other_cases_backends_and_cpus_stay() {
         "cases = '*'\ncpu = 'sve'",
         "cases = '*'\nvaries = 'cpu'",
     ] {
-        let old = read_baseline(format!("[[known]]\nstatus = 'wrong'\n{keys}")).unwrap();
+        let old =
+            read_baseline(format!("format = 2\n[[known]]\nstatus = 'wrong'\n{keys}")).unwrap();
         assert_eq!(bless(&old, &run_of(|_| Some(Pass))), old, "{keys}");
     }
 }
@@ -122,8 +123,31 @@ fn a_flaky_result_is_blessed_as_one_that_may_pass() {
     assert!(failures(&blessed, &run("npu@1", &[("a", Pass)])).is_empty());
 }
 
+#[test]
+fn one_missed_element_excuses_no_other_kind_of_failure() {
+    let one = run_with_misses(1, "2");
+    let old = read_baseline("[[known]]\nstatus = 'wrong'\ncases = [{ id = 'a', missed = 1 }]");
+    for blessed in [bless(&Baseline::default(), &one), bless(&old.unwrap(), &one)] {
+        assert!(failures(&blessed, &one).is_empty());
+        let statuses = [Wrong, Skipped, Inconclusive].map(|status| run("npu@1", &[("a", status)]));
+        let values = [(1, "nan"), (1, "-inf"), (2, "2")].map(|(n, got)| run_with_misses(n, got));
+        for worse in statuses.iter().chain(&values) {
+            assert_eq!(failures(&blessed, worse), ["a"], "{:?}", worse.results[0]);
+        }
+    }
+}
+
+#[test]
+fn an_id_that_looks_like_a_glob_excuses_no_other_case() {
+    let now = [("t*", Wrong), ("d/?/x", Wrong), ("d/?/y", Wrong)];
+    let blessed = bless(&Baseline::default(), &run("npu@1", &now));
+    let later = run("npu@1", &[&now[..], &[("two", Wrong), ("d/1/x", Wrong)]].concat());
+    assert_eq!(failures(&blessed, &later), ["d/1/x", "two"]);
+}
+
 fn outcomes() -> impl Strategy<Value = Vec<(Status, f64)>> {
-    let status = prop::sample::select(vec![Pass, Pass, Wrong, Wrong, Unsupported, Imprecise]);
+    let status =
+        prop::sample::select(vec![Pass, Pass, Wrong, Wrong, Unsupported, Imprecise, Skipped]);
     prop::collection::vec(
         (status, prop::sample::select(vec![7.0, 9.99, 1234.5, 3e30])),
         ids().len(),

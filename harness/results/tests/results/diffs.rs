@@ -2,9 +2,9 @@
 
 use opgauge_results::Status::{self, *};
 use opgauge_results::diff::{ChangeKind, Detail, Diff};
-use opgauge_results::{BackendRecord, BackendStatus, Run, Shards};
+use opgauge_results::{BackendRecord, BackendStatus, Gap, Placement, Run, Shards, history};
 
-use crate::runs::{run, run_with_error};
+use crate::runs::{run, run_with_error, run_with_misses};
 
 fn changes(old: &Run, new: &Run) -> Vec<(ChangeKind, Option<Detail>)> {
     Diff::between(old, new).changes.iter().map(|change| (change.kind, change.detail)).collect()
@@ -21,9 +21,15 @@ fn statuses_compare_by_the_published_order() {
         (Crash, Pass, Fixed, None),
         (Wrong, Imprecise, Fixed, None),
         (Unsupported, Pass, Fixed, Some(Detail::NewlySupported)),
-        (Unsupported, Wrong, Changed, Some(Detail::NewlySupported)),
+        (Unsupported, Wrong, Regressed, Some(Detail::NewlySupported)),
         (Wrong, Crash, Changed, None),
-        (Pass, Skipped, Changed, None),
+        (Unsupported, Crash, Regressed, None),
+        (Crash, Unsupported, Changed, None),
+        (Pass, Skipped, Regressed, Some(Detail::NoLongerJudged)),
+        (Wrong, Skipped, Regressed, Some(Detail::NoLongerJudged)),
+        (Pass, Inconclusive, Regressed, Some(Detail::NoLongerJudged)),
+        (Inconclusive, Wrong, Regressed, None),
+        (Skipped, Pass, Changed, None),
     ];
     for (old, new, kind, detail) in table {
         let found = changes(&run("npu@1", &[("a", old)]), &run("npu@2", &[("a", new)]));
@@ -90,7 +96,54 @@ fn a_result_lost_to_a_gap_is_not_a_removed_case() {
 
 #[test]
 fn one_shard_compares_with_itself_but_two_merges_with_one_hole_do_not() {
-    let with = |present| Run { shards: Some(Shards { present, of: 3 }), ..run("npu", &[]) };
+    let with =
+        |present| Run { shards: Some(Shards { present, of: 3, digest: None }), ..run("npu", &[]) };
     assert_eq!(Diff::between(&with(vec![2]), &with(vec![2])).gaps.len(), 0);
     assert_eq!(Diff::between(&with(vec![1, 2]), &with(vec![1, 2])).gaps.len(), 2);
+}
+
+#[test]
+fn a_failure_that_gets_worse_is_a_regression() {
+    let one = run_with_misses(1, "2");
+    let misshapen = run("npu@1", &[("a", Wrong)]);
+    for worse in [run_with_misses(1, "nan"), run_with_misses(1000, "2"), misshapen] {
+        assert_eq!(changes(&one, &worse), [(ChangeKind::Regressed, Some(Detail::ErrorGrew))]);
+        assert_eq!(changes(&worse, &one), []);
+    }
+}
+
+#[test]
+fn an_unknown_placement_is_not_credited_to_the_device() {
+    let placed = |status, placement| {
+        let mut run = run("npu@1", &[("a", status)]);
+        run.results[0].placement = placement;
+        run
+    };
+    let (unknown, detail) = (placed(Pass, Placement::Unknown), Some(Detail::PlacementUnknown));
+    assert_eq!(
+        changes(&placed(Pass, Placement::Device), &unknown),
+        [(ChangeKind::Regressed, detail)]
+    );
+    assert_eq!(
+        changes(&placed(Fallback, Placement::Cpu), &unknown),
+        [(ChangeKind::Changed, detail)]
+    );
+}
+
+#[test]
+fn comparing_nothing_or_losing_a_backend_is_a_gap() {
+    let gaps = |old: &Run, new: &Run| -> Vec<Gap> {
+        Diff::between(old, new).gaps.into_iter().map(|(_, gap)| gap).collect()
+    };
+    let (npu, skips) = (run("npu@1", &[("a", Pass)]), run("npu@1", &[("a", Skipped)]));
+    let nothing = [Gap::NothingCompared { backend: Some("npu@1".into()) }];
+    assert_eq!(gaps(&npu, &run("npu@1", &[("b", Pass)])), nothing);
+    assert_eq!(gaps(&skips, &skips), nothing);
+    assert_eq!(gaps(&Run::default(), &npu), [Gap::NothingCompared { backend: None }]);
+
+    let both = history(vec![npu.clone(), run("gpu", &[("a", Pass)])]);
+    assert_eq!(gaps(&both, &npu), [Gap::Absent { backend: "gpu".into() }]);
+    assert_eq!(gaps(&npu, &both), []);
+    let versions = history(vec![npu, run("npu@2", &[("a", Pass)])]);
+    assert_eq!(gaps(&versions, &run("npu@3", &[("a", Pass)])), []);
 }

@@ -6,3 +6,4 @@ mod diffs;
 mod merging;
 mod runs;
 mod storage;
+mod worsening;

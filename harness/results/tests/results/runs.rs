@@ -1,6 +1,8 @@
 //! Small runs and baselines for the other tests to work on.
 
-use opgauge_results::{BackendRecord, Baseline, CaseResult, Gate, Host, Run, Status};
+use opgauge_results::{
+    BackendRecord, Baseline, CaseResult, Element, Gate, Host, Run, Status, Value,
+};
 
 pub fn run(backend: &str, results: &[(&str, Status)]) -> Run {
     let mut run = Run {
@@ -27,6 +29,16 @@ pub fn run_with_error(status: Status, max_ulp: f64) -> Run {
     run
 }
 
+/// A run of the one case `a`, in which so many elements were `got` in place of 1.
+pub fn run_with_misses(missed: u64, got: &str) -> Run {
+    let mut run = run_with_error(Status::Wrong, 1e6);
+    let value = |decimal: &str| Value { decimal: decimal.into(), ..Value::default() };
+    run.results[0].missed = missed;
+    run.results[0].worst =
+        vec![Element { expected: value("1"), got: value(got), ..Element::default() }];
+    run
+}
+
 pub fn read_baseline(text: impl AsRef<[u8]>) -> Result<Baseline, String> {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("基线 1.toml");
@@ -36,6 +48,6 @@ pub fn read_baseline(text: impl AsRef<[u8]>) -> Result<Baseline, String> {
 
 /// The cases that fail a baseline.
 pub fn failures<'a>(baseline: &Baseline, run: &'a Run) -> Vec<&'a str> {
-    let gate = Gate::Baseline(baseline.clone());
+    let gate = Gate::from(baseline.clone());
     run.results.iter().filter(|r| gate.rule(run, r).fails()).map(|r| r.case.as_str()).collect()
 }

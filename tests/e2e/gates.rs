@@ -1,0 +1,109 @@
+//! What was not measured, not judged or not understood is never green.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Stdio;
+
+use opgauge_onnx::{DType, Tensor, folder};
+
+use crate::sandbox::Sandbox;
+
+const RUN: &str = "run --cases cases --backend echo.toml --out out";
+const FILES: &str = "run --cases cases --backend files:dir=board --out out";
+
+/// Two cases, `a` and `b`, which the echo backend gets right.
+fn two_cases() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.echo_backend("");
+    ["a", "b"].iter().for_each(|id| sandbox.test_folder(id, "Round", 2.0, 2.0));
+    sandbox
+}
+
+/// Brings an output back from the board, as `file`.
+fn answer(sandbox: &Sandbox, id: &str, file: &str, y: f64) {
+    let path = sandbox.path(format!("board/{id}/test_data_set_0/{file}"));
+    folder::write_tensor(&path, "y", &Tensor::vector(DType::F32, [1.0, y])).unwrap();
+}
+
+#[test]
+fn a_case_that_is_no_longer_measured_fails_a_baseline_a_diff_and_fail_on() {
+    let sandbox = two_cases();
+    ["a", "b"].iter().for_each(|id| answer(&sandbox, id, "output_0.pb", 2.0));
+    sandbox.expect(0, &format!("{FILES} --baseline known.toml --bless"));
+    fs::rename(sandbox.path("out"), sandbox.path("old")).unwrap();
+
+    fs::remove_dir_all(sandbox.path("board/b")).unwrap();
+    assert!(sandbox.expect(0, &format!("{FILES} --check")).stdout.contains("not judged: 1"));
+    sandbox.expect(1, &format!("{FILES} --fail-on skipped,inconclusive"));
+    sandbox.expect(1, &format!("{FILES} --baseline known.toml"));
+    assert!(sandbox.expect(1, "diff old out").stdout.contains("pass -> skipped"));
+
+    sandbox.expect(0, &format!("{FILES} --baseline known.toml --bless"));
+    sandbox.expect(0, &format!("{FILES} --baseline known.toml"));
+    sandbox.expect(1, &format!("{FILES} --baseline known.toml --fail-on skipped"));
+}
+
+#[test]
+fn a_selection_in_which_nothing_was_judged_is_red_and_cannot_be_blessed() {
+    let sandbox = two_cases();
+    sandbox.write("board/empty", "");
+    sandbox.write("known.toml", "format = 1");
+    for gate in ["--check", "--baseline known.toml", "--baseline known.toml --bless"] {
+        let said = sandbox.expect(1, &format!("{FILES} --backend echo.toml {gate}")).stdout;
+        assert!(said.contains("no answer was judged on files"), "{said}");
+        assert!(sandbox.read("out/junit.xml").contains("<error"));
+    }
+    assert_eq!(sandbox.read("known.toml"), "format = 1");
+    sandbox.expect(1, "report out --out again --check");
+    sandbox.expect(2, "diff out out");
+}
+
+#[test]
+fn a_malformed_folder_costs_only_itself_and_is_never_a_complete_or_green_run() {
+    for damaged in ["test_data_set_0/input_0.pb", "model.onnx", ""] {
+        let sandbox = two_cases();
+        sandbox.expect(0, &RUN.replace("--out out", "--out old"));
+        if damaged.is_empty() {
+            fs::remove_dir_all(sandbox.path("cases/b")).unwrap();
+            symlink("unmounted", sandbox.path("cases/b")).unwrap();
+        } else {
+            sandbox.write(&format!("cases/b/{damaged}"), "\x0a\x7f");
+        }
+        let said = sandbox.expect(2, &format!("{RUN} --op Round --check"));
+        assert!(said.stderr.contains("cases/b") && !said.stdout.contains("passed"), "{damaged}");
+        assert_eq!(sandbox.statuses("out"), ["a pass"]);
+        let run = sandbox.json("out/results.json");
+        assert!(run["complete"] == false && run["malformed"][0]["case"] == "b", "{run}");
+        for file in ["junit.xml", "report.html", "support-matrix.md"] {
+            assert!(sandbox.read(&format!("out/{file}")).contains("b was not measured"), "{file}");
+        }
+        sandbox.expect(2, "report out --out again --check");
+        assert!(sandbox.expect(2, "diff old out").stdout.contains("incomplete"));
+        sandbox.expect(0, &format!("{RUN} a --check"));
+    }
+}
+
+#[test]
+fn an_id_that_looks_like_a_glob_selects_only_itself() {
+    let sandbox = two_cases();
+    sandbox.test_folder("*", "Round", 2.0, 2.0);
+    assert_eq!(sandbox.expect(0, "list * --cases cases").stdout, "*\n");
+}
+
+#[test]
+fn blessings_at_the_same_time_lose_no_entry() {
+    let sandbox = two_cases();
+    let ids: Vec<String> = (0..12).map(|n| format!("wrong{n}")).collect();
+    ids.iter().for_each(|id| sandbox.test_folder(id, "Round", 2.25, 2.0));
+    // A long file takes long enough to rewrite for the blessings to meet.
+    let others: Vec<String> = (0..3000).map(|n| format!("other{n}")).collect();
+    sandbox.write("known.toml", format!("[[known]]\nstatus = 'crash'\ncases = {others:?}"));
+    let start = |id: &String| {
+        let bless = format!("{RUN}-{id} {id} --reruns 0 --baseline known.toml --bless");
+        sandbox.command(&bless).stdout(Stdio::null()).spawn().unwrap()
+    };
+    for mut child in ids.iter().map(start).collect::<Vec<_>>() {
+        assert!(child.wait().unwrap().success());
+    }
+    sandbox.expect(0, &format!("{RUN} --baseline known.toml"));
+}
