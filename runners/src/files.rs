@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use opgauge_onnx::{Tensor, folder};
+use opgauge_onnx::limits::MAX_PROTOBUF_BYTES;
+use opgauge_onnx::proto::{Message, TensorProto};
+use opgauge_onnx::{FileError, Tensor, file, folder};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::spec::expand_home;
 use crate::tensor_format::Format;
@@ -13,6 +17,40 @@ pub(crate) const NAME: &str = "files";
 
 const EXTENSIONS: [(&str, Format); 4] =
     [("npy", Format::Npy), ("raw", Format::Raw), ("bin", Format::Raw), ("pb", Format::Pb)];
+
+/// Says which case an exported folder holds, and marks its contents as ours to replace.
+#[derive(Serialize, Deserialize)]
+pub struct ExportLabel {
+    /// From format 2, each output that opgauge wrote says so itself.
+    pub format: u32,
+    pub case: String,
+    pub digest: String,
+}
+
+impl ExportLabel {
+    pub const FILE: &str = "opgauge-case.json";
+    pub const FORMAT: u32 = 2;
+
+    fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_str(&file::read_text(&folder.join(Self::FILE)).ok()?).ok()
+    }
+}
+
+/// Writes one of the reference's outputs, marked so that no copy of it passes for an answer.
+pub fn write_exported_output(path: &Path, name: &str, tensor: &Tensor) -> Result<(), FileError> {
+    let proto = TensorProto { doc_string: mark(tensor), ..TensorProto::new(name, tensor) };
+    file::write(path, proto.encode_to_vec())
+}
+
+/// It holds a digest, so a tool that puts other values in the file need not remove it.
+fn mark(tensor: &Tensor) -> String {
+    format!("opgauge's reference {:016x}", xxh3_64(tensor.bytes()))
+}
+
+fn is_marked(path: &Path) -> Option<bool> {
+    let proto = TensorProto::decode(file::read(path, MAX_PROTOBUF_BYTES).ok()?).ok()?;
+    Some(!proto.doc_string.is_empty() && proto.doc_string == mark(&proto.to_tensor().ok()?))
+}
 
 pub(crate) struct Files {
     root: PathBuf,
@@ -46,14 +84,30 @@ impl Engine for Files {
 impl Model for CaseFolder {
     fn run(&mut self, inputs: Inputs, context: &mut Context) -> Result<Vec<Tensor>, Fault> {
         let set = folder::data_set_path(&self.path, context.set());
-        let found: Vec<_> = (0..self.outputs.len()).map(|k| find_output(&set, k)).collect();
+        let mut found: Vec<_> = (0..self.outputs.len()).map(|k| find_output(&set, k)).collect();
+        let any = found.iter().any(Option::is_some);
+        for file in &mut found {
+            file.take_if(|(path, format)| matches!(format, Format::Pb) && self.is_exported(path));
+        }
         if found.iter().all(Option::is_none) {
-            return Err(Fault::skipped(format!("{} has no outputs", set.display())));
+            let what = match any {
+                false => "no outputs",
+                true if self.is_unmarked_export() => {
+                    "only .pb outputs, which may be opgauge's own, since an older release exported \
+                     this folder without marking them; if they are yours, delete opgauge-case.json"
+                }
+                true => "only the outputs that opgauge exported",
+            };
+            return Err(Fault::skipped(format!("{} has {what}", set.display())));
         }
         for (k, (_, given)) in inputs.iter().enumerate() {
-            let stored = folder::read_tensor(&set.join(format!("input_{k}.pb")));
-            if stored.is_ok_and(|(_, stored)| stored != *given) {
-                context.report.notes.push(format!("input_{k}.pb differs from this run's input"));
+            let path = set.join(format!("input_{k}.pb"));
+            if path.exists() && !folder::read_tensor(&path).is_ok_and(|(_, it)| it == *given) {
+                return Err(Fault::error(format!(
+                    "{} is not this run's input, so the outputs beside it were not judged: \
+                     export and run with the same cases, --profile and --seed",
+                    path.display()
+                )));
             }
         }
         let outputs = found.into_iter().zip(&self.outputs).enumerate();
@@ -64,6 +118,16 @@ impl Model for CaseFolder {
                 format.read(&path, declared)
             })
             .collect()
+    }
+}
+
+impl CaseFolder {
+    fn is_exported(&self, output: &Path) -> bool {
+        is_marked(output) == Some(true) || self.is_unmarked_export()
+    }
+
+    fn is_unmarked_export(&self) -> bool {
+        ExportLabel::read(&self.path).is_some_and(|label| label.format == 1)
     }
 }
 

@@ -28,6 +28,7 @@ mod tensor_format;
 pub use backend::Backend;
 pub use catalogue::{Entry, Origin, catalogue};
 pub use error::{Error, Unavailable};
+pub use files::{ExportLabel, write_exported_output};
 pub use install::{InstallError, Toolchain};
 pub use job::{
     Failure, FailureKind, Info, Inputs, Job, NodePlacement, Outcome, Placement, Report, Stage,

@@ -84,6 +84,34 @@ fn a_malformed_folder_costs_only_itself_and_is_never_a_complete_or_green_run() {
 }
 
 #[test]
+fn our_own_exported_outputs_are_not_answers_wherever_they_are_copied() {
+    let sandbox = two_cases();
+    sandbox.expect(0, "export --cases cases --out board");
+    fs::remove_file(sandbox.path("board/b/opgauge-case.json")).unwrap();
+    sandbox.expect(1, &format!("{FILES} --check"));
+    assert_eq!(sandbox.statuses("out"), ["a skipped", "b skipped"]);
+
+    answer(&sandbox, "a", "output_0.pb", 2.0);
+    answer(&sandbox, "b", "output_0.pb", 3.0);
+    sandbox.expect(0, FILES);
+    assert_eq!(sandbox.statuses("out"), ["a pass", "b wrong"]);
+
+    // The first release did not mark its outputs.
+    sandbox.write("board/a/opgauge-case.json", r#"{"format":1,"case":"a","digest":"0"}"#);
+    sandbox.expect(1, &format!("{FILES} a --check"));
+}
+
+#[test]
+fn answers_to_other_inputs_are_not_judged() {
+    let sandbox = two_cases();
+    sandbox.expect(0, "export --cases cases --out board");
+    ["a", "b"].iter().for_each(|id| answer(&sandbox, id, "output_0.pb", 2.0));
+    sandbox.test_folder("b", "Round", 2.25, 2.0);
+    assert!(sandbox.expect(1, &format!("{FILES} --check")).stdout.contains("not this run's input"));
+    assert_eq!(sandbox.statuses("out"), ["a pass", "b error"]);
+}
+
+#[test]
 fn an_id_that_looks_like_a_glob_selects_only_itself() {
     let sandbox = two_cases();
     sandbox.test_folder("*", "Round", 2.0, 2.0);

@@ -5,20 +5,10 @@ use std::path::{Path, PathBuf};
 
 use opgauge_cases::Case;
 use opgauge_onnx::{file, folder};
-use serde::{Deserialize, Serialize};
+use opgauge_runners::{ExportLabel, write_exported_output};
 
 use crate::check::describe::digest;
 use crate::{CaseError, Check, Error, Expect, Obstacle, Profile};
-
-/// Says which case a folder holds, and marks its contents as ours to replace.
-const LABEL_FILE: &str = "opgauge-case.json";
-
-#[derive(Serialize, Deserialize)]
-struct Label {
-    format: u32,
-    case: String,
-    digest: String,
-}
 
 /// What became of one case.
 #[derive(Debug, PartialEq, Eq)]
@@ -37,14 +27,18 @@ pub fn export(case: &Case, profile: &Profile, out: &Path) -> Result<Exported, Er
         Err(Obstacle::Case(error)) => return Err(error.into()),
     };
     let digest = digest(&case.build().map_err(|error| CaseError::from(Box::new(error)))?);
-    let sets = check.inputs().iter().cloned().zip(check.expected()).map(|(inputs, expected)| {
-        let outputs = expected.iter().map(|value| (value.name.clone(), value.to_tensor()));
-        folder::DataSet { inputs, outputs: outputs.collect() }
-    });
 
     clear(&dir)?;
-    let label = Label { format: 1, case: case.id().to_owned(), digest };
-    file::write_with(&dir.join(LABEL_FILE), |out| Ok(serde_json::to_writer(out, &label)?))?;
+    let label = ExportLabel { format: ExportLabel::FORMAT, case: case.id().to_owned(), digest };
+    file::write_with(&dir.join(ExportLabel::FILE), |out| Ok(serde_json::to_writer(out, &label)?))?;
+    for (set, expected) in check.expected().iter().enumerate() {
+        for (k, value) in expected.iter().enumerate() {
+            let path = folder::data_set_path(&dir, set).join(format!("output_{k}.pb"));
+            write_exported_output(&path, &value.name, &value.to_tensor())?;
+        }
+    }
+    let sets = check.inputs().iter().cloned();
+    let sets = sets.map(|inputs| folder::DataSet { inputs, outputs: vec![] });
     folder::write(&dir, check.model(), &sets.collect::<Vec<_>>())?;
     Ok(Exported::Written)
 }
@@ -69,7 +63,7 @@ fn clear(dir: &Path) -> Result<(), Error> {
     });
     let model = Some(dir.join(folder::MODEL_FILE)).filter(|model| model.exists());
     let files: Vec<_> = model.into_iter().chain(files).collect();
-    if let Some(path) = files.first().filter(|_| !dir.join(LABEL_FILE).is_file()) {
+    if let Some(path) = files.first().filter(|_| !dir.join(ExportLabel::FILE).is_file()) {
         return Err(Error::NotOurs { path: path.clone() });
     }
     for path in &files {

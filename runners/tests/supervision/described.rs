@@ -200,7 +200,9 @@ fn files_are_read_in_any_format_and_missing_ones_are_skipped() {
         folder::write_tensor(&path(case, "output_0.pb"), "y", &exported).unwrap();
     }
     folder::write_tensor(&path("a/pb", "output_0.pb"), "y", &input()).unwrap();
-    folder::write_tensor(&path("a/pb", "input_0.pb"), "x", &exported).unwrap();
+    folder::write_tensor(&path("a/pb", "input_0.pb"), "x", &input()).unwrap();
+    folder::write_tensor(&path("a/other", "output_0.pb"), "y", &input()).unwrap();
+    folder::write_tensor(&path("a/other", "input_0.pb"), "x", &exported).unwrap();
     file::write(&path("a/npy", "output_0.npy"), npy::encode(&input()).unwrap()).unwrap();
     file::write(&path("a/raw", "output_0.raw"), input().bytes()).unwrap();
     file::write(&path("a/torn", "output_0.npy"), b"\x93NUM").unwrap();
@@ -209,7 +211,7 @@ fn files_are_read_in_any_format_and_missing_ones_are_skipped() {
     for case in ["a/pb", "a/npy", "a/raw"] {
         assert_eq!(output(&run(&mut runner, case)), &input());
     }
-    assert_eq!(run(&mut runner, "a/pb").notes, ["input_0.pb differs from this run's input"]);
+    assert_fails(&run(&mut runner, "a/other"), Error, Stage::Run, "not this run's input");
     assert_fails(&run(&mut runner, "a/absent"), Skipped, Stage::Run, "has no outputs");
     assert_fails(&run(&mut runner, "a/torn"), Error, Stage::Run, "output_0.npy");
 }
