@@ -12,6 +12,7 @@ mod findings;
 mod html;
 mod junit;
 pub mod layers;
+mod private;
 pub mod shrink;
 mod support;
 pub mod sweep;
@@ -30,6 +31,7 @@ use opgauge_results::Run;
 
 pub use explain::{explain, gate_failures};
 pub use junit::junit;
+pub use private::without_private_paths;
 
 /// Why a report could not be written.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +45,7 @@ pub enum Error {
 /// Writes `report.html`, `support-matrix.md` and `support-matrix.csv` for one run, or for a history
 /// merged into one, and returns the path of the first.
 pub fn write(run: &Run, dir: &Path) -> Result<PathBuf, Error> {
+    let run = &private::without_private_paths(run);
     let table = table::Table::new(run);
     let matrices = support::matrices(&table);
     let report = dir.join("report.html");

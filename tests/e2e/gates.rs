@@ -135,3 +135,23 @@ fn blessings_at_the_same_time_lose_no_entry() {
     }
     sandbox.expect(0, &format!("{RUN} --baseline known.toml"));
 }
+
+#[test]
+fn reports_hold_no_path_of_this_machine() {
+    let sandbox = two_cases();
+    answer(&sandbox, "a", "output_0.pb", 3.0);
+    sandbox.write("elsewhere/empty", "");
+    let mut command = sandbox.command("run --out ../out --cases");
+    command.arg(sandbox.path("cases")).current_dir(sandbox.path("elsewhere"));
+    command.arg(format!("--backend=files:dir={}", sandbox.path("board").display()));
+    assert!(command.output().unwrap().status.success());
+    assert!(sandbox.read("out/results.json").contains("测试"));
+    for file in ["report.html", "support-matrix.md", "support-matrix.csv"] {
+        let text = sandbox.read(&format!("out/{file}"));
+        assert!(text.contains("…/board") && !text.contains("测试"), "{file}");
+    }
+    for format in ["--html", "--markdown"] {
+        let text = sandbox.expect(0, &format!("diff out out {format}")).stdout;
+        assert!(text.contains("./board") && !text.contains("测试"), "{format}");
+    }
+}

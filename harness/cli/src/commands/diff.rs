@@ -31,10 +31,14 @@ pub fn execute(args: Args) -> Ending {
     let old = Run::read(&args.old).into_diagnostic()?;
     let new = Run::read(&args.new).into_diagnostic()?;
     let diff = Diff::between(&old, &new);
+    let to_send_on = |render: fn(&Diff) -> String| {
+        let [old, new] = [&old, &new].map(opgauge_reports::without_private_paths);
+        render(&Diff::between(&old, &new))
+    };
     match args {
         Args { json: true, .. } => console::print_json(&render::json(&diff)),
-        Args { markdown: true, .. } => console::print(render::markdown(&diff)),
-        Args { html: true, .. } => console::print(render::html(&diff)),
+        Args { markdown: true, .. } => console::print(to_send_on(render::markdown)),
+        Args { html: true, .. } => console::print(to_send_on(render::html)),
         Args { .. } => console::print(render::terminal(&diff)),
     }?;
     let gaps = diff.gaps.iter().map(|(_, gap)| exit_for(gap));
