@@ -1,8 +1,9 @@
 //! What was not measured, not judged or not understood is never green.
 
 use std::fs;
-use std::os::unix::fs::symlink;
-use std::process::Stdio;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use opgauge_onnx::{DType, Tensor, folder};
 
@@ -154,4 +155,45 @@ fn reports_hold_no_path_of_this_machine() {
         let text = sandbox.expect(0, &format!("diff out out {format}")).stdout;
         assert!(text.contains("./board") && !text.contains("测试"), "{format}");
     }
+}
+
+/// Runs each job at once, where Slurm would queue it. `.ci/slurm` uses the real one.
+const SBATCH: &str = r#"#!/usr/bin/env bash
+tasks=1 wait=
+while [ "$1" != /dev/stdin ]; do
+    case $1 in --array=*) tasks=${1##*-} ;; --wait) wait=1 ;; esac
+    shift
+done
+job=$(cat)
+for k in $(seq "$tasks"); do
+    SLURM_ARRAY_TASK_ID=$k SLURM_CPUS_PER_TASK=1 bash -c "$job" "$@" >&2
+    status=$?
+done
+[ -z "$wait" ] || exit "$status"
+echo 1
+"#;
+
+#[test]
+fn the_slurm_recipe_exits_as_one_run_would() {
+    let sandbox = two_cases();
+    sandbox.write("bin/sbatch", SBATCH);
+    fs::set_permissions(sandbox.path("bin/sbatch"), fs::Permissions::from_mode(0o755)).unwrap();
+    symlink(env!("CARGO_BIN_EXE_opgauge"), sandbox.path("bin/opgauge")).unwrap();
+    let submit = |fault: &str, gate: &str| {
+        sandbox.echo_backend(fault);
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/slurm/submit.sh");
+        let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+        let arguments = format!("2 night --cases cases --backend echo.toml {gate}");
+        let mut command = Command::new(script);
+        command.args(arguments.split_whitespace()).current_dir(sandbox.path("")).env("PATH", path);
+        command.output().unwrap().status.code().unwrap()
+    };
+    let (broken, dead) = ("[ $id = a ] && exit 1", "echo device is gone; exit 1");
+    assert_eq!(submit("", "--check"), 0);
+    assert_eq!(submit(dead, "--check"), 3);
+    assert_eq!(submit(dead, ""), 3);
+    assert_eq!(submit(broken, "--check"), 1);
+    assert_eq!(submit(broken, "--baseline known.toml --bless"), 0);
+    assert_eq!(submit(broken, "--baseline known.toml"), 0);
+    assert_eq!(submit("", "--baseline=known.toml"), 1);
 }
