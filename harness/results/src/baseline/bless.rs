@@ -39,18 +39,16 @@ impl Baseline {
         let measured = run.results.iter().map(|result| result.case.as_str());
         let usual = measured.chain(unmeasured.usual.iter().map(String::as_str));
         let all = usual.clone().chain(unmeasured.all.iter().map(String::as_str));
-        let blessing = Blessing {
-            run,
-            cases: usual.collect(),
-            all: all.collect(),
-            contradicted: self.contradicted_by(run),
-        };
+        let cases = usual.collect();
+        let old = self.marking_finite(run, &cases);
+        let blessing =
+            Blessing { run, cases, all: all.collect(), contradicted: old.contradicted_by(run) };
 
-        let kept = self.entries.iter().enumerate();
+        let kept = old.entries.iter().enumerate();
         let kept = kept.flat_map(|(index, entry)| blessing.what_stands(index, entry));
         let kept = Self::new(FORMAT, Vec::new(), kept.collect());
-        let groups = blessing.groups(self, &kept);
-        let new = groups.iter().map(|(group, results)| blessing.entry(self, group, results));
+        let groups = blessing.groups(&old, &kept);
+        let new = groups.iter().map(|(group, results)| blessing.entry(&old, group, results));
         let mut entries = joined(kept.entries, new);
         entries.retain(|entry| !entry.cases.is_empty());
         for entry in &mut entries {
@@ -58,6 +56,27 @@ impl Baseline {
         }
         entries.sort_by_cached_key(|e| (e.backend.clone(), e.cases[0].text.clone()));
         Self::new(FORMAT, self.comments.clone(), entries)
+    }
+
+    /// Adds `finite` to each pattern of which it is true throughout, so that the pattern stays whole.
+    fn marking_finite(&self, run: &Run, cases: &Ids) -> Self {
+        let finite = run.results.iter().filter(|result| Limit::of(result).finite);
+        let finite: HashSet<_> = finite.map(|result| (&*result.case, &*result.backend)).collect();
+        let mut marked = self.clone();
+        for entry in marked.entries.iter_mut().filter(|entry| entry.varies.is_none()) {
+            let ids = run.backends.iter().map(|backend| &*backend.id);
+            let backends: Vec<_> = ids.filter(|id| entry.applies(id, run.host.as_ref())).collect();
+            for pattern in entry.cases.iter_mut().filter(|pattern| pattern.limit.is_measured()) {
+                let named: Vec<_> = cases.matching(pattern).collect();
+                let mut results = named
+                    .iter()
+                    .flat_map(|&case| backends.iter().map(move |&b| (case, b)))
+                    .peekable();
+                pattern.limit.finite |=
+                    results.peek().is_some() && results.all(|result| finite.contains(&result));
+            }
+        }
+        marked
     }
 
     fn contradicted_by<'a>(&self, run: &'a Run) -> Contradicted<'a> {

@@ -138,6 +138,15 @@ fn one_missed_element_excuses_no_other_kind_of_failure() {
 }
 
 #[test]
+fn upgrading_from_format_1_leaves_a_pattern_whole() {
+    let old = read_baseline("[[known]]\nstatus = 'wrong'\ncases = [{ id = 'a*', missed = 1 }]");
+    let unmeasured = Unmeasured { usual: vec![], all: vec!["a-in-the-full-tier".into()] };
+    let blessed = old.unwrap().blessed(&run_with_misses(1, "2"), &unmeasured).to_string();
+    let cases = "cases = [\n    { id = \"a*\", missed = 1, finite = true },\n]\n";
+    assert!(blessed.ends_with(cases), "{blessed}");
+}
+
+#[test]
 fn an_id_that_looks_like_a_glob_excuses_no_other_case() {
     let now = [("t*", Wrong), ("d/?/x", Wrong), ("d/?/y", Wrong)];
     let blessed = bless(&Baseline::default(), &run("npu@1", &now));
