@@ -144,13 +144,15 @@ impl Bench {
         let was_judged = status.steps_down().is_some();
         // Without a baseline, nothing says that the case used to be judged.
         let is_gated = !self.blessing && (was_judged || self.suite.baseline.is_some());
+        // A baseline in format 1 cannot list an inconclusive case, and accepts it.
+        let is_excused = matches!(ruling, Ruling::Known(_)) || (is_gated && status.has_answer());
         let completion = if is_gated && ruling.fails() {
             let name = format!("{}{}", self.prefix, case.id());
             let rerun = format!("cargo test -- --exact {}", shell_word(&name));
             Err(opgauge_reports::explain(&result, &ruling, &rerun).into())
         } else if was_judged {
             Ok(Completion::Completed)
-        } else if is_nextest() && !matches!(ruling, Ruling::Known(_)) {
+        } else if is_nextest() && !is_excused {
             Err(format!(
                 "{status}, which nextest would show as passed; \
                  add it to the baseline or to Suite::ignore: {reason}"
