@@ -149,3 +149,17 @@ fn a_backend_on_which_nothing_was_judged_fails_every_gate() {
     assert!(!check.passes(&refused) && old.passes(&refused));
     assert!(check.passes(&run("npu", &[("a", Skipped), ("b", Pass)])));
 }
+
+#[test]
+fn the_shipped_baseline_of_tract_gates_float_values_on_every_cpu() {
+    let baseline = read_baseline(include_str!("../../../../golden/baselines/tract.toml")).unwrap();
+    let cases = ["Conv/11/f16/any", "MatMul/11/f32/any", "Softmax/13/f32/any", "Tanh/11/f32/any"];
+    for (arch, feature) in [("x86_64", "avx2"), ("x86_64", "avx512f"), ("aarch64", "neon")] {
+        for status in [Imprecise, Wrong] {
+            let mut run = run("tract", &cases.map(|case| (case, status)));
+            let host = run.host.as_mut().unwrap();
+            (host.arch, host.features) = (arch.into(), vec![feature.into()]);
+            assert_eq!(failures(&baseline, &run), cases, "{arch} with {feature}");
+        }
+    }
+}
