@@ -49,6 +49,7 @@ impl Model for Decoded {
         match evaluate(&self.0, &inputs, &ErrorModel::default()) {
             Ok(outputs) => Ok(outputs.iter().map(Expected::to_tensor).collect()),
             Err(Error::Unsupported(cause)) => Err(Fault::unsupported(cause)),
+            Err(Error::Declined(cause)) => Err(Fault::skipped(cause)),
             Err(Error::Invalid(cause) | Error::Panicked(cause)) => Err(Fault::error(cause)),
         }
     }

@@ -7,6 +7,9 @@ use opgauge_onnx::{FloatFormat, Scalar, Tensor, power_of_two};
 
 use crate::{Criteria, Element, Expected, Limit};
 
+/// The share of its scale within which a requantised element is right, however wide its bound.
+const CLOSE: f64 = 1.0 / 32.0;
+
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
@@ -82,14 +85,21 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// `got` has the expected shape and type.
     pub(crate) fn new(expected: &'a Expected, got: &'a Tensor, criteria: &Criteria) -> Self {
-        let pairs = expected.elements().zip(got.values());
-        let elements = match expected.working.float_format() {
-            Some(format) => {
-                let real = RealOutput::new(expected, format, criteria);
-                pairs.map(|(expected, got)| real.measure(expected, got.to_f64())).collect()
-            }
-            None => pairs.map(|(expected, got)| measure_integer(expected, got)).collect(),
+        let format = expected.working.float_format();
+        let real = format.map(|format| RealOutput::new(expected, format, criteria));
+        let measure = |element, got: Scalar| match &real {
+            Some(real) => real.measure(element, got.to_f64()),
+            None => measure_integer(element, got, expected.requantized),
         };
+        let pairs = expected.elements().zip(got.values());
+        let mut elements: Vec<_> = pairs.map(|(element, got)| measure(element, got)).collect();
+        let rank = |it: &Measured| (it.grade != Grade::Pass, it.grade, it.error);
+        for &(offset, alternative) in &expected.alternatives {
+            let other = measure(alternative, got.get(offset));
+            if rank(&other) < rank(&elements[offset]) {
+                elements[offset] = other;
+            }
+        }
         Self { expected, got, elements }
     }
 
@@ -99,7 +109,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn measure_integer(expected: Element, got: Scalar) -> Measured {
+fn measure_integer(expected: Element, got: Scalar, requantized: bool) -> Measured {
     let error = expected.value.to_i128().abs_diff(got.to_i128()) as f64;
     let (value, bound) = (expected.value.to_f64(), expected.bound);
     let grade = match expected.is_open() {
@@ -108,7 +118,8 @@ fn measure_integer(expected: Element, got: Scalar) -> Measured {
         false => Grade::Wrong,
     };
     // One step either way is what a quantiser is allowed, and still means something.
-    let wide = grade == Grade::Pass && bound > 1.0f64.max(value.abs() / 10.0);
+    let doubt = if requantized { error } else { bound };
+    let wide = grade == Grade::Pass && doubt > 1.0f64.max(value.abs() / 10.0);
     Measured {
         grade,
         quirk: None,
@@ -179,8 +190,11 @@ impl<'a> RealOutput<'a> {
             scale,
         };
         if bound != f64::INFINITY {
-            measured.wide = self.output.compound && scale > 0.0 && bound > scale / 10.0;
             measured.error = self.error(expected, got, bound);
+            // A step is a thirtieth of a typical 8-bit value, so after a few quantisers every bound
+            // is wide. An answer that makes no use of that width has still been shown to be right.
+            let close = self.output.requantized && measured.error <= scale * CLOSE;
+            measured.wide = self.output.compound && scale > 0.0 && bound > scale / 10.0 && !close;
             measured.quirk = self.quirk(expected, got);
             measured.grade = self.grade(&measured);
         }

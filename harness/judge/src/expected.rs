@@ -20,6 +20,10 @@ pub struct Expected {
     pub elementwise: bool,
     /// The values that the last operator can give, if it has such limits.
     pub range: Option<RangeInclusive<f64>>,
+    /// A quantiser's codes lie behind the output, and each of those may be a step off.
+    pub requantized: bool,
+    /// What else some elements may be, by row-major offset.
+    pub alternatives: Vec<(usize, Element)>,
     /// Unrounded: in f64 for reals that were computed.
     values: Tensor,
     /// Empty if the values were only moved.
@@ -35,7 +39,7 @@ pub struct Element {
 }
 
 impl Element {
-    /// Whether the spec leaves the element without one right value.
+    /// Whether nothing is known of the right value, so that the element is not judged.
     #[inline]
     pub fn is_open(&self) -> bool {
         self.bound == f64::INFINITY
@@ -60,6 +64,8 @@ impl Expected {
             compound: false,
             elementwise: false,
             range: None,
+            requantized: false,
+            alternatives: Vec::new(),
             values,
             bounds,
         }

@@ -6,7 +6,7 @@ use opgauge_onnx::{DType, Scalar, Tensor, did_you_mean};
 
 use crate::arithmetic::{Math, Num, Working};
 use crate::error::{Result, invalid, require};
-use crate::interpreter::Scope;
+use crate::interpreter::{Scope, named};
 use crate::value::Value;
 
 pub(crate) struct Call<'a> {
@@ -81,9 +81,24 @@ impl<'a> Call<'a> {
         (position..self.inputs.len()).map(|position| self.input(position)).collect()
     }
 
-    /// How many outputs the node lists, omitted ones included.
+    /// How many outputs the node lists, up to the last that is not omitted.
     pub fn output_count(&self) -> usize {
-        self.node.output.len()
+        match self.signature.outputs.iter().any(|output| output.arity == Arity::Variadic) {
+            true => self.node.output.len(),
+            false => named(&self.node.output).len(),
+        }
+    }
+
+    /// Whether the spec is to be read in this other `way`, which is worded for a result's note.
+    /// Asking makes an answer right under either reading, so ask only where they can differ.
+    pub fn reads(&self, way: &'static str) -> bool {
+        self.scope.reads(&self.signature.op, way)
+    }
+
+    /// The backend's answer for an output, if that is also one of the model's. A kernel may follow
+    /// it under a reading in which the spec leaves an order to the backend.
+    pub fn answer(&self, position: usize) -> Option<&'a Tensor> {
+        self.scope.answer(self.node.output.get(position)?)
     }
 
     /// The attribute as given, or else this version's default.
@@ -129,6 +144,13 @@ impl<'a> Call<'a> {
     /// so the error is propagated as it is between nodes: by sampling.
     pub fn carry(&self, state: Value) -> Result<Value> {
         self.scope.carry(state)
+    }
+
+    /// As [`Self::carry`], for integers made from `codes` that are about to be summed. In the worst
+    /// case every code is a step off, which would leave no bound worth having.
+    pub fn carry_codes(&self, integers: Value, codes: &Value) -> Result<Value> {
+        let integers = integers.in_steps_of(codes);
+        if integers.is_in_steps() { self.carry(integers) } else { Ok(integers) }
     }
 
     /// The type in which tensors of `dtype` are worked on.

@@ -5,7 +5,10 @@ pub enum Error {
     /// The model may be valid, but it is beyond what the reference covers.
     #[error("{0}")]
     Unsupported(String),
-    /// The model or its inputs break the spec, or one of the limits.
+    /// The reference has its operators, but the model is past a limit or has no defined result.
+    #[error("{0}")]
+    Declined(String),
+    /// The model or its inputs break the spec.
     #[error("{0}")]
     Invalid(String),
     /// A kernel panicked, which is a bug of ours and says nothing of the model.
@@ -20,6 +23,7 @@ impl Error {
     pub(crate) fn within(self, part: &str) -> Self {
         match self {
             Self::Unsupported(cause) => Self::Unsupported(format!("{part}: {cause}")),
+            Self::Declined(cause) => Self::Declined(format!("{part}: {cause}")),
             Self::Invalid(cause) => Self::Invalid(format!("{part}: {cause}")),
             Self::Panicked(cause) => Self::Panicked(format!("{part}: {cause}")),
         }
@@ -49,4 +53,14 @@ macro_rules! require {
         }
     };
 }
-pub(crate) use {invalid, require};
+
+/// Returns [`Error::Declined`] unless the condition holds: the model may well be valid.
+macro_rules! covers {
+    ($condition:expr, $($message:tt)*) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::Error::Declined(format!($($message)*))),
+        }
+    };
+}
+pub(crate) use {covers, invalid, require};

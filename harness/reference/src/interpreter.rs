@@ -9,10 +9,10 @@ use opgauge_onnx::{Tensor, did_you_mean};
 
 use crate::arithmetic::Math;
 use crate::call::Call;
-use crate::error::{Result, invalid, require};
+use crate::error::{Result, covers, invalid, require};
 use crate::propagation::{Trial, quantized};
 use crate::value::Value;
-use crate::{Error, ErrorModel, ops};
+use crate::{Error, ErrorModel, choices, ops};
 
 /// Subgraphs and function calls inside one another.
 const MAX_NESTING: usize = 32;
@@ -26,6 +26,8 @@ pub(crate) struct Scope<'a> {
     trial: &'a Trial<'a>,
     opset: Option<i64>,
     depth: usize,
+    /// How many of the scopes around this one are function bodies, itself included.
+    calls: usize,
     outer: Option<&'a Scope<'a>>,
     values: HashMap<&'a str, Value>,
 }
@@ -48,6 +50,7 @@ pub(crate) fn run(
         trial,
         opset: model.opset(),
         depth: 0,
+        calls: 0,
         outer: None,
         values: HashMap::new(),
     };
@@ -57,9 +60,24 @@ pub(crate) fn run(
     scope.run_graph(&model.graph, inputs.collect())
 }
 
+/// A node's inputs or outputs without the empty names at the end, which stand for omitted ones.
+pub(crate) fn named(names: &[String]) -> &[String] {
+    &names[..names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)]
+}
+
 impl<'a> Scope<'a> {
     pub fn math(&self) -> &'a Math<'a> {
         self.math
+    }
+
+    pub fn reads(&self, operator: &'static str, way: &'static str) -> bool {
+        self.trial.reader.reads((operator, way))
+    }
+
+    /// What the backend gave for a value, if that is one of the model's outputs.
+    pub fn answer(&self, name: &str) -> Option<&'a Tensor> {
+        let position = self.model.graph.output.iter().position(|output| output.name == name);
+        self.trial.reader.answer.get(position.filter(|_| self.depth == 0)?)
     }
 
     pub fn carry(&self, value: Value) -> Result<Value> {
@@ -78,7 +96,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn run_subgraph(&self, graph: &GraphProto, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        require!(
+        covers!(
             self.trial.count_subgraph_run() <= MAX_SUBGRAPH_RUNS,
             "the model runs past the limit of {MAX_SUBGRAPH_RUNS} loop trips"
         );
@@ -90,7 +108,7 @@ impl<'a> Scope<'a> {
     }
 
     fn nested<'b>(&'b self, opset: Option<i64>, outer: Option<&'b Scope<'b>>) -> Result<Scope<'b>> {
-        require!(
+        covers!(
             self.depth < MAX_NESTING,
             "subgraphs and functions nest beyond the limit of {MAX_NESTING}"
         );
@@ -101,6 +119,7 @@ impl<'a> Scope<'a> {
             trial,
             opset,
             depth: self.depth + 1,
+            calls: self.calls + usize::from(outer.is_none()),
             outer,
             values: HashMap::new(),
         })
@@ -189,13 +208,12 @@ impl<'a> Scope<'a> {
 
     fn run_node(&self, node: &NodeProto) -> Result<Vec<Value>> {
         let read = |name: &String| (!name.is_empty()).then(|| self.read(name)).transpose();
-        let inputs = node.input.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let inputs = named(&node.input).iter().map(read).collect::<Result<Vec<_>>>()?;
         let outputs = match self.model.function_of(node) {
             Some(function) => self.run_function(function, node, inputs)?,
             None => self.run_operator(node, inputs)?,
         };
-        let wanted =
-            node.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let wanted = named(&node.output).len();
         require!(outputs.len() >= wanted, "it gives {} outputs, not {wanted}", outputs.len());
         Ok(outputs)
     }
@@ -222,12 +240,15 @@ impl<'a> Scope<'a> {
         }
         let operator = ops::find(op)
             .ok_or_else(|| Error::Unsupported("the operator is not covered".into()))?;
-        let call = Call::new(node, signature, inputs, self)?;
-        // Kernels check their operands. Should one miss something, it costs this case and no more.
-        let outputs = catch_unwind(AssertUnwindSafe(|| operator.run(&call))).map_err(|_| {
-            Error::Panicked("the reference failed on it; please report this".into())
-        })??;
-        Ok(outputs.into_iter().map(|output| output.settled(self.math.model)).collect())
+        choices::followed(inputs, op, |inputs| {
+            let call = Call::new(node, signature, inputs, self)?;
+            // Kernels check their operands. Should one miss something, it costs this case alone.
+            let outputs =
+                catch_unwind(AssertUnwindSafe(|| operator.run(&call))).map_err(|_| {
+                    Error::Panicked("the reference failed on it; please report this".into())
+                })??;
+            Ok(outputs.into_iter().map(|output| output.settled(self.math.model)).collect())
+        })
     }
 
     fn run_function(
@@ -236,6 +257,7 @@ impl<'a> Scope<'a> {
         caller: &NodeProto,
         inputs: Vec<Option<Value>>,
     ) -> Result<Vec<Value>> {
+        require!(self.calls < self.model.functions.len(), "a function calls itself");
         require!(inputs.len() <= function.input.len(), "it has too many inputs");
         let names = function.input.iter().map(String::as_str);
         let given: Vec<_> =

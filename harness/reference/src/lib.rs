@@ -8,12 +8,14 @@
 
 mod arithmetic;
 mod call;
+mod choices;
 mod error;
 mod error_model;
 mod interpreter;
 mod ops;
 mod output;
 mod propagation;
+mod readings;
 mod shape;
 mod value;
 mod vectors;
@@ -23,5 +25,5 @@ pub use error::Error;
 pub use error_model::{Allowance, Allowances, Emulation, ErrorModel, SumOrder};
 pub use opgauge_judge::{Element, Expected};
 pub use ops::operators;
-pub use propagation::evaluate;
+pub use readings::{Reading, Readings, evaluate};
 pub use vectors::with_wide_vectors;

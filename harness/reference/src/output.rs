@@ -1,21 +1,21 @@
 //! Turns a value that the graph gave into what the judge is to expect.
 
-use opgauge_judge::Expected;
+use opgauge_judge::{Element, Expected};
 use opgauge_onnx::{DType, Tensor};
 
 use crate::ErrorModel;
-use crate::arithmetic::Working;
+use crate::arithmetic::{Num, Working};
 use crate::value::Value;
 
-/// `propagated` is added to the elements' own bounds, as far as it goes.
+/// `propagated` is added to the elements' own bounds, unless it is empty.
 pub(crate) fn expected(
     name: &str,
     value: &Value,
     errors: &ErrorModel,
-    propagated: impl ExactSizeIterator<Item = f64>,
+    propagated: &[f64],
 ) -> Expected {
     let dtype = value.dtype();
-    let (values, mut bounds, exact) = match value.as_stored() {
+    let (values, mut bounds, mut exact) = match value.as_stored() {
         Some(tensor) => (tensor.clone(), Vec::new(), true),
         None => {
             let unrounded = if dtype.is_float() { DType::F64 } else { dtype };
@@ -24,9 +24,18 @@ pub(crate) fn expected(
             (values, value.iter().map(|element| element.bound()).collect(), exact)
         }
     };
+    let mut alternatives = Vec::new();
+    for (offset, choice) in value.choices() {
+        let propagated = propagated.get(*offset).unwrap_or(&0.0);
+        let element = |x: Num| Element { value: x.scalar(), bound: x.bound() + propagated };
+        alternatives.extend(choice.candidates().skip(1).map(|other| (*offset, element(other))));
+        bounds[*offset] = choice.first().bound();
+        exact &= !choice.candidates().any(Num::is_rounded);
+    }
     bounds.resize(bounds.len().max(propagated.len()), 0.0);
     bounds.iter_mut().zip(propagated).for_each(|(bound, propagated)| *bound += propagated);
     let mut expected = Expected::new(name, dtype, value.shape(), values, bounds);
     (expected.working, expected.exact) = (Working::of(dtype, errors).dtype, exact);
+    expected.alternatives = alternatives;
     expected
 }

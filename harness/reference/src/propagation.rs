@@ -10,8 +10,9 @@ use opgauge_onnx::{Tensor, power_of_two};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
-use crate::arithmetic::{Math, Num};
+use crate::arithmetic::{Choice, Math, Num};
 use crate::error::{Result, require};
+use crate::readings::Reader;
 use crate::value::Value;
 use crate::{ErrorModel, Expected, interpreter, ops, output};
 
@@ -19,29 +20,32 @@ use crate::{ErrorModel, Expected, interpreter, ops, output};
 const RERUNS: usize = 8;
 /// The propagated bound, in RMS deviations of the larger group.
 const DEVIATIONS: f64 = 8.0;
+/// The same in mean deviations, of which a normal distribution's RMS is 1.25.
+const MEAN_DEVIATIONS: f64 = 10.0;
 
-/// The outputs of `model`, in the graph's order.
-pub fn evaluate(
+/// The outputs of `model` under one reading, in the graph's order.
+pub(crate) fn outputs(
     model: &ModelProto,
     inputs: &[(String, Tensor)],
     errors: &ErrorModel,
+    reader: &Reader,
 ) -> Result<Vec<Expected>> {
     let math = Math::new(errors);
     let steady = Mutex::default();
-    let nominal = Trial::new(Draws::None, 0, &steady);
+    let nominal = Trial::new(Draws::None, 0, &steady, reader);
     let values = interpreter::run(model, inputs, &math, &nominal)?;
     let propagated = nominal.carried_error.into_inner();
+    let requantized = nominal.carried_steps.into_inner();
     let mut spreads = vec![Vec::new(); values.len()];
     if propagated {
         for draws in [Draws::PerElement, Draws::PerStep] {
-            let rerun =
-                |index| interpreter::run(model, inputs, &math, &Trial::new(draws, index, &steady));
-            for (spread, group) in spreads.iter_mut().zip(group_deviations(&values, rerun)) {
+            let rerun = |index| {
+                interpreter::run(model, inputs, &math, &Trial::new(draws, index, &steady, reader))
+            };
+            let group = group_spreads(&values, requantized, rerun);
+            for (spread, group) in spreads.iter_mut().zip(group) {
                 spread.resize(group.len(), 0.0f64);
-                spread
-                    .iter_mut()
-                    .zip(group)
-                    .for_each(|(spread, deviation)| *spread = spread.max(deviation));
+                spread.iter_mut().zip(group).for_each(|(spread, new)| *spread = spread.max(new));
             }
         }
     }
@@ -57,8 +61,8 @@ pub fn evaluate(
             );
             let producer = model.graph.node.iter().find(|node| node.output.contains(name));
             let range = producer.and_then(|node| ops::find(&node.operator())?.range.clone());
-            let spread = spread.iter().map(|deviation| DEVIATIONS * deviation);
-            let mut expected = output::expected(name, &value, errors, spread);
+            let mut expected = output::expected(name, &value, errors, &spread);
+            expected.requantized = requantized;
             expected.compound = propagated || math.has_summed();
             expected.elementwise = elementwise;
             expected.range = range;
@@ -67,27 +71,48 @@ pub fn evaluate(
     outputs.collect()
 }
 
-/// For each output and element, the RMS deviation over one group of reruns. It is infinite where a
+/// For each output and element, the bound that one group of reruns gives. It is infinite where a
 /// rerun gives another kind of answer, or none.
-fn group_deviations(
+///
+/// Rounding to codes turns a small deviation into a rare jump of a whole step. That inflates the
+/// RMS but keeps the mean, so the mean is taken of a graph that is `requantized`.
+fn group_spreads(
     nominal: &[Value],
+    requantized: bool,
     rerun: impl Fn(usize) -> Result<Vec<Value>>,
 ) -> Vec<Vec<f64>> {
-    let mut deviations: Vec<_> = nominal.iter().map(|value| vec![0.0; value.len()]).collect();
+    let add = |spread: &mut f64, distance: f64| match requantized {
+        true => *spread += MEAN_DEVIATIONS * distance / RERUNS as f64,
+        false => *spread = norm(*spread, DEVIATIONS * distance / (RERUNS as f64).sqrt()),
+    };
+    let mut spreads: Vec<_> = nominal.iter().map(|value| vec![0.0; value.len()]).collect();
     for index in 0..RERUNS {
         let outputs = rerun(index).unwrap_or_default();
-        for (position, (value, deviations)) in nominal.iter().zip(&mut deviations).enumerate() {
+        for (position, (value, spreads)) in nominal.iter().zip(&mut spreads).enumerate() {
             let Some(other) = outputs.get(position).filter(|other| other.shape() == value.shape())
             else {
-                deviations.fill(f64::INFINITY);
+                spreads.fill(f64::INFINITY);
                 continue;
             };
-            for ((deviation, a), b) in deviations.iter_mut().zip(value.iter()).zip(other.iter()) {
-                *deviation = norm(*deviation, distance(a, b) / (RERUNS as f64).sqrt());
+            for (offset, spread) in spreads.iter_mut().enumerate() {
+                match (value.get(offset), other.get(offset)) {
+                    (a, b) if !a.is_open() && !b.is_open() => add(spread, distance(a, b)),
+                    _ => add(spread, farthest(&value.choice(offset), &other.choice(offset))),
+                }
             }
         }
     }
-    deviations
+    spreads
+}
+
+/// How far a rerun's candidates for an element are from the true ones.
+fn farthest(nominal: &Choice, other: &Choice) -> f64 {
+    if nominal.count() == other.count() {
+        let pairs = nominal.candidates().zip(other.candidates());
+        return pairs.map(|(a, b)| distance(a, b)).fold(0.0, f64::max);
+    }
+    let nearest = |b| nominal.candidates().map(|a| distance(a, b)).fold(f64::INFINITY, f64::min);
+    other.candidates().map(nearest).fold(0.0, f64::max)
 }
 
 /// √(a² + b²) of non-negative values, without overflow or underflow in the squares.
@@ -142,18 +167,27 @@ pub(crate) struct Trial<'a> {
     steps: AtomicU64,
     subgraph_runs: AtomicU64,
     carried_error: AtomicBool,
+    carried_steps: AtomicBool,
+    pub reader: &'a Reader<'a>,
     /// The outputs of the nodes that no draw reaches, by index, which all runs share.
     steady: &'a Mutex<HashMap<usize, Vec<Value>>>,
 }
 
 impl<'a> Trial<'a> {
-    fn new(draws: Draws, index: usize, steady: &'a Mutex<HashMap<usize, Vec<Value>>>) -> Self {
+    fn new(
+        draws: Draws,
+        index: usize,
+        steady: &'a Mutex<HashMap<usize, Vec<Value>>>,
+        reader: &'a Reader<'a>,
+    ) -> Self {
         Self {
             draws,
             index,
             steps: AtomicU64::new(0),
             subgraph_runs: AtomicU64::new(0),
             carried_error: AtomicBool::new(false),
+            carried_steps: AtomicBool::new(false),
+            reader,
             steady,
         }
     }
@@ -192,6 +226,13 @@ impl<'a> Trial<'a> {
             return Ok(value);
         }
         self.carried_error.store(true, Ordering::Relaxed);
+        let in_steps = value.is_in_steps();
+        self.carried_steps.fetch_or(in_steps, Ordering::Relaxed);
+        // An integer kernel gets most codes right, so most draws of those stay near the true value.
+        let sample = |element: Num, fraction: f64| match in_steps {
+            true => element.sample(fraction * fraction * fraction),
+            false => element.sample(fraction),
+        };
         let mut random = SplitMix64::seed_from_u64(step);
         let shared = match self.draws {
             Draws::None => 0.0,
@@ -205,10 +246,11 @@ impl<'a> Trial<'a> {
             Draws::PerElement => {
                 let mut random = SplitMix64::seed_from_u64(random.next_u64() ^ self.index as u64);
                 let mut fraction = || random.next_u64() as i64 as f64 / i64::MAX as f64;
-                let samples = value.iter().map(|element| element.sample(fraction()));
-                return Value::new(value.dtype(), value.shape(), samples.collect());
+                let samples = value.iter().map(|element| sample(element, fraction()));
+                let samples = Value::new(value.dtype(), value.shape(), samples.collect())?;
+                return Ok(value.choices_among(samples));
             }
         };
-        value.map(value.dtype(), |element| element.sample(shared))
+        Ok(value.choices_among(value.map(value.dtype(), |element| sample(element, shared))?))
     }
 }

@@ -1,6 +1,8 @@
 //! Shapes, axes, strides and broadcasting.
 
-use crate::error::{Result, invalid, require};
+use std::collections::BTreeSet;
+
+use crate::error::{Result, covers, invalid, require};
 
 /// Elements of one tensor that the reference computes, at 24 bytes each.
 pub(crate) const MAX_COMPUTED_ELEMENTS: usize = 1 << 27;
@@ -8,7 +10,7 @@ pub(crate) const MAX_COMPUTED_ELEMENTS: usize = 1 << 27;
 /// The number of elements of a tensor about to be computed, if that is within the limit.
 pub(crate) fn checked_count(shape: &[usize]) -> Result<usize> {
     let count = opgauge_onnx::element_count(shape)?;
-    require!(
+    covers!(
         count <= MAX_COMPUTED_ELEMENTS,
         "a result of shape {shape:?} is over the limit of {MAX_COMPUTED_ELEMENTS} computed elements"
     );
@@ -31,6 +33,19 @@ pub(crate) fn axes(given: &[i64], rank: usize) -> Result<Vec<usize>> {
     let axes = given.iter().map(|&given| axis(given, rank)).collect::<Result<Vec<_>>>()?;
     require!((0..axes.len()).all(|i| !axes[..i].contains(&axes[i])), "axes {given:?} repeat");
     Ok(axes)
+}
+
+/// The axes in order, each once, for an operator to which naming one twice changes nothing.
+pub(crate) fn axis_set(given: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let set: BTreeSet<_> = given.iter().map(|&given| axis(given, rank)).collect::<Result<_>>()?;
+    Ok(set.into_iter().collect())
+}
+
+/// As [`axes`], for an operator whose spec allows a repeated axis but gives it no meaning.
+pub(crate) fn unrepeated_axes(given: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let distinct = axis_set(given, rank)?.len() == given.len();
+    covers!(distinct, "axes {given:?} repeat, and the spec leaves the result undefined");
+    axes(given, rank)
 }
 
 /// Sizes from an attribute or an input, which must not be negative.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use opgauge_onnx::{DType, Scalar, Tensor};
 use rayon::prelude::*;
 
-use crate::arithmetic::{Num, Working};
-use crate::error::{Result, invalid, require};
+use crate::arithmetic::{Choice, Num, Working};
+use crate::error::{Result, covers, invalid, require};
 use crate::{ErrorModel, shape};
 
 /// Elements that one thread computes at a time.
@@ -19,6 +19,37 @@ pub(crate) struct Value {
     dtype: DType,
     shape: Vec<usize>,
     store: Store,
+    /// The elements that may be one of several numbers. In the store they are open, which is how a
+    /// kernel that mixes elements must take them.
+    choices: Option<Arc<Choices>>,
+    /// The bounds are whole steps of a quantiser, which a backend's value is seldom off by.
+    in_steps: bool,
+}
+
+/// By row-major offset, in order.
+type Choices = Vec<(usize, Choice)>;
+
+/// A stretch of a tensor that is being computed.
+struct Slots<'a> {
+    /// The offset of the first.
+    start: usize,
+    slots: &'a mut [Num],
+    choices: Choices,
+}
+
+impl<'a> Slots<'a> {
+    fn new(start: usize, slots: &'a mut [Num]) -> Self {
+        Self { start, slots, choices: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, position: usize, element: impl Into<Choice>) {
+        let element = element.into();
+        self.slots[position] = element.or_open();
+        if !element.is_single() {
+            self.choices.push((self.start + position, element));
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +77,7 @@ fn any(elements: &[Num], test: impl Fn(&Num) -> bool + Sync) -> bool {
 /// Room for the elements of a shape.
 fn slots(shape: &[usize]) -> Result<Vec<Num>> {
     let (count, mut slots) = (shape::checked_count(shape)?, Vec::new());
-    require!(slots.try_reserve_exact(count).is_ok(), "there is not enough memory for {shape:?}");
+    covers!(slots.try_reserve_exact(count).is_ok(), "there is not enough memory for {shape:?}");
     // Touching new memory is slow, so a large tensor's is touched by all the threads.
     match count > CHUNK {
         true => slots.par_extend(rayon::iter::repeat_n(Num::int(0), count).with_min_len(CHUNK)),
@@ -58,7 +89,11 @@ fn slots(shape: &[usize]) -> Result<Vec<Num>> {
 impl Value {
     pub fn stored(tensor: Tensor, model: &ErrorModel) -> Self {
         let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-        Self { dtype, shape, store: Store::Stored(tensor, Working::of(dtype, model)) }
+        Self::of(dtype, shape, Store::Stored(tensor, Working::of(dtype, model)))
+    }
+
+    fn of(dtype: DType, shape: Vec<usize>, store: Store) -> Self {
+        Self { dtype, shape, store, choices: None, in_steps: false }
     }
 
     /// From row-major elements. Call `shape::checked_count` before making many.
@@ -68,32 +103,32 @@ impl Value {
             "{} elements do not make {shape:?}",
             elements.len()
         );
-        Ok(Self { dtype, shape: shape.to_vec(), store: Store::Computed(elements.into()) })
+        Ok(Self::of(dtype, shape.to_vec(), Store::Computed(elements.into())))
     }
 
-    /// From each element's index.
-    pub fn from_fn(
+    /// From each element's index. Here and below, an element is a [`Num`] or a [`Choice`].
+    pub fn from_fn<E: Into<Choice>>(
         dtype: DType,
         shape: &[usize],
-        element: impl Fn(&[usize]) -> Num + Sync,
+        element: impl Fn(&[usize]) -> E + Sync,
     ) -> Result<Self> {
-        Self::generate(dtype, shape, &|start, slots| {
-            let mut index = shape::unravel(shape, start);
-            for slot in slots {
-                *slot = element(&index);
+        Self::generate(dtype, shape, CHUNK, &|out| {
+            let mut index = shape::unravel(shape, out.start);
+            for position in 0..out.slots.len() {
+                out.put(position, element(&index));
                 shape::advance(shape, &mut index);
             }
         })
     }
 
     /// From each element's row-major offset.
-    fn from_offsets(
+    pub fn from_offsets<E: Into<Choice>>(
         dtype: DType,
         shape: &[usize],
-        element: impl Fn(usize) -> Num + Sync,
+        element: impl Fn(usize) -> E + Sync,
     ) -> Result<Self> {
-        Self::generate(dtype, shape, &|start, slots| {
-            slots.iter_mut().zip(start..).for_each(|(slot, offset)| *slot = element(offset));
+        Self::generate(dtype, shape, CHUNK, &|out| {
+            (0..out.slots.len()).for_each(|i| out.put(i, element(out.start + i)));
         })
     }
 
@@ -112,20 +147,26 @@ impl Value {
         Self::new(dtype, shape, elements.collect::<Result<_>>()?)
     }
 
-    /// `fill` is given stretches of the elements, each with its first offset.
+    /// `fill` is given the elements in stretches of this length, each to a thread.
     fn generate(
         dtype: DType,
         shape: &[usize],
-        fill: &(dyn Fn(usize, &mut [Num]) + Sync),
+        stretch: usize,
+        fill: &(dyn Fn(&mut Slots) + Sync),
     ) -> Result<Self> {
         let mut elements = slots(shape)?;
-        if elements.len() <= CHUNK {
-            fill(0, &mut elements);
-        } else {
-            let chunks = elements.par_chunks_mut(CHUNK).enumerate();
-            chunks.for_each(|(chunk, slots)| fill(chunk * CHUNK, slots));
-        }
-        Self::new(dtype, shape, elements)
+        let filled = |(number, slots): (usize, &mut [Num])| {
+            let mut out = Slots::new(number * stretch, slots);
+            fill(&mut out);
+            out.choices.sort_by_key(|(offset, _)| *offset);
+            out.choices
+        };
+        let choices = match elements.len() <= stretch {
+            true => filled((0, &mut elements)),
+            false => elements.par_chunks_mut(stretch).enumerate().flat_map_iter(filled).collect(),
+        };
+        let choices = (!choices.is_empty()).then(|| Arc::new(choices));
+        Ok(Self { choices, ..Self::new(dtype, shape, elements)? })
     }
 
     pub fn dtype(&self) -> DType {
@@ -171,6 +212,34 @@ impl Value {
         self.get(shape::offset(&self.shape, index))
     }
 
+    /// Everything that the element at a row-major offset may be.
+    pub fn choice(&self, offset: usize) -> Choice {
+        match self.choices().binary_search_by_key(&offset, |(offset, _)| *offset) {
+            Ok(found) => self.choices()[found].1.clone(),
+            Err(_) => self.get(offset).into(),
+        }
+    }
+
+    /// The elements that may be one of several numbers, by row-major offset.
+    pub fn choices(&self) -> &[(usize, Choice)] {
+        self.choices.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// The same tensor with other elements at some offsets, which are given in order.
+    pub fn replacing(self, elements: &[(usize, Choice)]) -> Result<Self> {
+        if elements.is_empty() {
+            return Ok(self);
+        }
+        let element = |offset| match elements.binary_search_by_key(&offset, |(at, _)| *at) {
+            Ok(found) => elements[found].1.clone(),
+            Err(_) => self.choice(offset),
+        };
+        Ok(Self {
+            in_steps: self.in_steps,
+            ..Self::from_offsets(self.dtype, &self.shape, element)?
+        })
+    }
+
     /// The element for an index into a shape that this one broadcasts to.
     #[inline]
     pub fn broadcast_at(&self, index: &[usize]) -> Num {
@@ -213,9 +282,10 @@ impl Value {
     pub fn pick(&self, shape: &[usize], source: impl Fn(&[usize]) -> usize + Sync) -> Result<Self> {
         match &self.store {
             Store::Stored(tensor, working) => self.pick_stored(tensor, *working, shape, &source),
-            Store::Computed(elements) => {
+            Store::Computed(elements) if self.choices.is_none() => {
                 Self::from_fn(self.dtype, shape, |index| elements[source(index)])
             }
+            _ => Self::from_fn(self.dtype, shape, |index| self.choice(source(index))),
         }
     }
 
@@ -238,7 +308,7 @@ impl Value {
             bits
         });
         let store = Store::Stored(Tensor::from_bits(self.dtype, shape.to_vec(), bits)?, working);
-        Ok(Self { dtype: self.dtype, shape: shape.to_vec(), store })
+        Ok(Self::of(self.dtype, shape.to_vec(), store))
     }
 
     /// `length` slices along `axis`, each from the position that `source` gives its own.
@@ -266,15 +336,19 @@ impl Value {
         self.pick(&shape, |index| index.iter().zip(order).map(|(i, &axis)| i * strides[axis]).sum())
     }
 
-    pub fn map(&self, dtype: DType, element: impl Fn(Num) -> Num + Sync) -> Result<Self> {
+    pub fn map<E: Into<Choice>>(
+        &self,
+        dtype: DType,
+        element: impl Fn(Num) -> E + Sync,
+    ) -> Result<Self> {
         Self::from_offsets(dtype, &self.shape, |offset| element(self.get(offset)))
     }
 
     /// Combines operands element by element, broadcasting them.
-    pub fn zip<const N: usize>(
+    pub fn zip<const N: usize, E: Into<Choice>>(
         dtype: DType,
         operands: [&Self; N],
-        element: impl Fn([Num; N]) -> Num + Sync,
+        element: impl Fn([Num; N]) -> E + Sync,
     ) -> Result<Self> {
         let shape = shape::broadcast(&operands.map(Self::shape))?;
         let count = shape::checked_count(&shape)?;
@@ -284,67 +358,52 @@ impl Value {
                 element(operands.map(|operand| operand.broadcast_at(index)))
             });
         }
-        Self::generate(dtype, &shape, &|start, slots| {
-            let mut walks = walks.map(|walk| walk.unwrap_or_default().starting_at(start));
+        Self::generate(dtype, &shape, CHUNK, &|out| {
+            let mut walks = walks.map(|walk| walk.unwrap_or_default().starting_at(out.start));
             let mut values = [Num::int(0); N];
-            for slot in slots {
+            for position in 0..out.slots.len() {
                 for i in 0..N {
                     values[i] = operands[i].get(walks[i].advance());
                 }
-                *slot = element(values);
+                out.put(position, element(values));
             }
         })
     }
 
     /// Replaces each line along `axis` by `length` elements.
-    pub fn map_lines(
+    pub fn map_lines<E: Into<Choice>>(
         &self,
         dtype: DType,
         axis: usize,
         length: usize,
-        line: impl Fn(&[Num]) -> Vec<Num> + Sync,
-    ) -> Result<Self> {
-        self.replace_lines(dtype, axis, length, &line)
-    }
-
-    fn replace_lines(
-        &self,
-        dtype: DType,
-        axis: usize,
-        length: usize,
-        line: &(dyn Fn(&[Num]) -> Vec<Num> + Sync),
+        line: impl Fn(&[Num]) -> Vec<E> + Sync,
     ) -> Result<Self> {
         let mut shape = self.shape.clone();
         let old_length = std::mem::replace(&mut shape[axis], length);
+        shape::checked_count(&shape)?;
         let inner: usize = shape[axis + 1..].iter().product();
-        let mut elements = slots(&shape)?;
-        let fill = |(outer, block): (usize, &mut [Num])| {
-            for start in 0..inner {
-                let old: Vec<_> = (0..old_length)
-                    .map(|i| self.get((outer * old_length + i) * inner + start))
-                    .collect();
-                block[start..]
-                    .iter_mut()
-                    .step_by(inner)
-                    .zip(line(&old))
-                    .for_each(|(slot, new)| *slot = new);
-            }
-        };
         let block = (length * inner).max(1);
-        if self.len() <= CHUNK {
-            elements.chunks_mut(block).enumerate().for_each(fill);
-        } else {
-            elements.par_chunks_mut(block).enumerate().for_each(fill);
-        }
-        Self::new(dtype, &shape, elements)
+        let blocks = CHUNK.div_ceil(block.max(old_length * inner));
+        Self::generate(dtype, &shape, blocks * block, &|out| {
+            for first in (0..out.slots.len()).step_by(block) {
+                let outer = (out.start + first) / block;
+                for start in 0..inner {
+                    let old: Vec<_> = (0..old_length)
+                        .map(|i| self.get((outer * old_length + i) * inner + start))
+                        .collect();
+                    let positions = (first + start..first + block).step_by(inner);
+                    positions.zip(line(&old)).for_each(|(position, new)| out.put(position, new));
+                }
+            }
+        })
     }
 
     /// Reduces distinct `axes` to size 1, passing each group's elements in row-major order.
-    pub fn reduce(
+    pub fn reduce<E: Into<Choice>>(
         &self,
         dtype: DType,
         axes: &[usize],
-        group: impl Fn(&[Num]) -> Num + Sync,
+        group: impl Fn(&[Num]) -> E + Sync,
     ) -> Result<Self> {
         let (reduced, kept): (Vec<_>, Vec<_>) =
             (0..self.rank()).partition(|axis| axes.contains(axis));
@@ -361,24 +420,50 @@ impl Value {
     /// Ends a node: every element is converted to the working type of `dtype`.
     pub fn settled(mut self, model: &ErrorModel) -> Self {
         let working = Working::of(self.dtype, model);
+        let settle = |element: Num| match element.to(working) {
+            // A fused product is rounded at last when it is stored.
+            element if working.emulation.is_some() => {
+                element.constant(element.scalar()).after(element)
+            }
+            element => element,
+        };
         if let Store::Computed(elements) = &mut self.store
             && (model.emulation.is_some() || any(elements, |element| element.working() != working))
         {
-            for element in Arc::make_mut(elements) {
-                *element = element.to(working);
-                if working.emulation.is_some() {
-                    // A fused product is rounded at last when it is stored.
-                    *element = element.constant(element.scalar()).after(*element);
-                }
-            }
+            Arc::make_mut(elements).iter_mut().for_each(|element| *element = settle(*element));
+        }
+        if let (Some(choices), Store::Computed(elements)) = (&mut self.choices, &mut self.store) {
+            let elements = Arc::make_mut(elements);
+            Arc::make_mut(choices).retain_mut(|(offset, choice)| {
+                *choice = choice.clone().then(settle);
+                elements[*offset] = choice.or_open();
+                !choice.is_single()
+            });
         }
         self
     }
 
-    /// Whether any real element has a bound that [`Num::sample`] would draw from.
+    /// Says that the bounds come from those of `codes`, if a requantisation left any of these loose.
+    pub fn in_steps_of(self, codes: &Self) -> Self {
+        let loose = |code: &Num| code.is_rounded() && code.bound() > 0.0 && !code.is_open();
+        let in_steps = matches!(&codes.store, Store::Computed(codes) if any(codes, loose));
+        Self { in_steps, ..self }
+    }
+
+    pub fn is_in_steps(&self) -> bool {
+        self.in_steps
+    }
+
+    /// Whether any element has a bound to draw from. Integers keep theirs unless they are codes,
+    /// since an index or a size that was drawn might not be valid.
     pub fn is_uncertain(&self) -> bool {
         let uncertain = |element: &Num| element.bound() > 0.0 && !element.is_open();
-        self.dtype.is_float()
+        (self.dtype.is_float() || self.in_steps)
             && matches!(&self.store, Store::Computed(elements) if any(elements, uncertain))
+    }
+
+    /// The same choices among other `elements`, which are open wherever this tensor's are.
+    pub fn choices_among(&self, elements: Self) -> Self {
+        Self { choices: self.choices.clone(), ..elements }
     }
 }

@@ -1,6 +1,6 @@
 //! Records what came of a job: the gravest of its failure and the verdicts on its data sets.
 
-use opgauge_judge::{Judgement, Verdict, judge, plain_pass};
+use opgauge_judge::{Judgement, Verdict, plain_pass};
 use opgauge_onnx::Tensor;
 use opgauge_results::real::Real;
 use opgauge_results::{CaseResult, Stage, Status};
@@ -54,13 +54,19 @@ impl Check {
 
     /// Shows `read` the judgement of one data set's outputs, element by element.
     pub fn judgement<T>(&self, set: usize, got: &[Tensor], read: impl FnOnce(Judgement) -> T) -> T {
-        read(judge(&self.expected()[set], got, &self.rule().criteria))
+        self.under_best_reading(set, got, |judgement, _| read(judgement))
     }
 
     fn judge_set(&self, set: usize, got: &[Tensor]) -> CaseResult {
         let mut result = self.described.clone();
         result.elements = self.expected()[set].iter().map(|output| output.len() as u64).sum();
-        self.judgement(set, got, |it| details::record(&mut result, &it, &self.inputs()[set]));
+        self.under_best_reading(set, got, |judgement, reading| {
+            details::record(&mut result, &judgement, &self.inputs()[set]);
+            if !judgement.outputs.is_empty() {
+                result.elements = judgement.count(|_| true);
+            }
+            result.notes.extend(reading);
+        });
         result.worst.iter_mut().for_each(|element| element.data_set = set);
         if self.inputs().len() > 1 {
             result.message = result.message.map(|message| format!("data set {set}: {message}"));

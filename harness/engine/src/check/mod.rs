@@ -7,6 +7,7 @@ pub(crate) mod describe;
 mod judging;
 mod placement;
 mod prepare;
+mod readings;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

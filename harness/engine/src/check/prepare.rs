@@ -1,16 +1,18 @@
 //! Makes a case ready for any backend under one rule: its inputs, what to expect, and its model.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opgauge_cases::{Built, Case};
 use opgauge_judge::Expected;
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{ModelProto, ValueInfoProto};
-use opgauge_reference::evaluate;
+use opgauge_reference::Readings;
 use opgauge_results::CaseResult;
 use opgauge_runners::Inputs;
 
 use super::describe::describe;
+use super::readings::OtherReadings;
 use crate::{CaseError, Profile, Rule};
 
 /// Where a case's expected outputs come from.
@@ -51,6 +53,7 @@ pub struct Check {
     /// The part of the result that is the same on every backend.
     pub(super) described: CaseResult,
     pub(super) preparing: Duration,
+    pub(super) other_readings: Option<Arc<OtherReadings>>,
     model: ModelProto,
     inputs: Vec<Inputs>,
     expected: Vec<Vec<Expected>>,
@@ -79,9 +82,9 @@ impl Check {
         let computed = match expect {
             Expect::Reference => from_reference(case, built, &inputs, &rule),
             Expect::Stored => Err(Obstacle::Limit("as asked".to_owned())),
-            Expect::Nothing => Ok(Vec::new()),
+            Expect::Nothing => Ok((Vec::new(), None)),
         };
-        let expected = match (computed, from_stored(built)) {
+        let (expected, other_readings) = match (computed, from_stored(built)) {
             (Err(Obstacle::Limit(why)), Some(stored)) => {
                 // Stored outputs come with no bounds, so only a plain tolerance can judge them.
                 let mut profile = "";
@@ -91,7 +94,7 @@ impl Check {
                 }
                 described.notes.push(format!("judged against the stored outputs{profile}: {why}"));
                 inputs = sets().cloned().collect();
-                stored
+                (stored, None)
             }
             (Err(_), None) if expect == Expect::Stored => {
                 return Err(Obstacle::Limit("the case has no stored outputs".to_owned()));
@@ -100,7 +103,8 @@ impl Check {
         };
         let model = declare_outputs(&built.model, &expected);
         let (case, preparing) = (case.clone(), clock.elapsed());
-        Ok(Self { case, described, preparing, model, inputs, expected, rule })
+        let other_readings = other_readings.map(Arc::new);
+        Ok(Self { case, described, preparing, other_readings, model, inputs, expected, rule })
     }
 
     /// The model as a backend gets it, with its outputs declared.
@@ -113,7 +117,8 @@ impl Check {
         &self.inputs
     }
 
-    /// Each data set's true outputs and their bounds. Empty under [`Expect::Nothing`].
+    /// Each data set's true outputs and their bounds, under the first reading of the spec. Empty
+    /// under [`Expect::Nothing`].
     pub fn expected(&self) -> &[Vec<Expected>] {
         &self.expected
     }
@@ -143,19 +148,23 @@ fn from_reference(
     built: &Built,
     inputs: &[Inputs],
     rule: &Rule,
-) -> Result<Vec<Vec<Expected>>, Obstacle> {
+) -> Result<(Vec<Vec<Expected>>, Option<OtherReadings>), Obstacle> {
     let errors = rule.error_model(built.independent);
-    let expected = inputs.iter().map(|inputs| evaluate(&built.model, inputs, &errors));
-    expected.collect::<Result<_, _>>().map_err(|error| {
+    let sets = inputs.iter().map(|inputs| Readings::first(&built.model, inputs, &errors));
+    let (expected, left): (_, Vec<Readings>) = sets.collect::<Result<_, _>>().map_err(|error| {
         let (case, cause) = (case.id().to_owned(), error.to_string());
         match error {
-            opgauge_reference::Error::Unsupported(_) => Obstacle::Limit(cause),
+            opgauge_reference::Error::Unsupported(_) | opgauge_reference::Error::Declined(_) => {
+                Obstacle::Limit(cause)
+            }
             opgauge_reference::Error::Invalid(_) => {
                 Obstacle::Case(CaseError::Malformed { case, cause })
             }
             opgauge_reference::Error::Panicked(_) => Obstacle::Case(CaseError::Panicked { case }),
         }
-    })
+    })?;
+    let has_others = !left.iter().all(Readings::is_empty);
+    Ok((expected, has_others.then(|| OtherReadings { model: built.model.clone(), errors, left })))
 }
 
 fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {

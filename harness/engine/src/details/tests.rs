@@ -181,7 +181,8 @@ fn a_case_is_inconclusive_if_over_a_tenth_of_its_bounds_are_wide() {
 
 #[test]
 fn open_elements_are_counted_and_not_judged() {
-    let verdict = verdict("standard", "Relu", F32, &[NAN, 1.0, 2.0, 3.0], &[0.0, 1.0, 2.0, 4.0]);
+    let verdict =
+        verdict("standard", "Mul Sqrt", F16, &[300.0, 1.0, 2.0, 3.0], &[0.0, 1.0, 2.0, 4.0]);
     assert_eq!((verdict.elements, verdict.open, verdict.missed), (4, 1, 1));
     assert!(verdict.message.unwrap().starts_with("1 of 3 elements missed"));
     assert!(verdict.notes.is_empty());

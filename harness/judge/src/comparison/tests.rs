@@ -72,7 +72,7 @@ fn a_bound_is_wide_beyond_a_tenth_of_the_scale_where_steps_compound() {
 #[test]
 fn an_integers_bound_is_wide_beyond_one_step_and_a_tenth_of_its_size() {
     let wide = |value: i64, bound, got: i64| {
-        measure_integer(Element { value: value.into(), bound }, got.into()).wide
+        measure_integer(Element { value: value.into(), bound }, got.into(), false).wide
     };
     assert_eq!([1.0, 2.0, INF].map(|bound| wide(3, bound, 3)), [false, true, false]);
     assert_eq!([4.0, 5.0].map(|bound| wide(-40, bound, -40)), [false, true]);

@@ -1,6 +1,7 @@
 //! Arithmetic that accounts for rounding: each result has a true value and a bound on its error.
 
 mod basic;
+mod choice;
 mod comparison;
 mod elementary;
 mod num;
@@ -11,6 +12,7 @@ mod working;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use choice::Choice;
 pub use elementary::Function;
 pub(crate) use num::Num;
 pub(crate) use product::Matrix;

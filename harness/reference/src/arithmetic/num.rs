@@ -232,13 +232,16 @@ impl Num {
     }
 
     /// One value that a backend might hold: the true one, off by `fraction` of the bound, with no
-    /// bound left. Integers keep theirs, since no value lies between them.
+    /// bound left.
     #[inline]
     pub fn sample(self, fraction: f64) -> Self {
-        if !self.is_float() || self.is_open() || self.bound == 0.0 {
+        if self.is_open() || self.bound == 0.0 {
             return self;
         }
-        let payload = (self.value() + fraction * self.bound).to_bits();
+        let payload = match self.is_float() {
+            true => (self.value() + fraction * self.bound).to_bits(),
+            false => (self.integer() + (fraction * self.bound).round() as i128) as u64,
+        };
         Self { payload, bound: 0.0, rounded: true, ..self }
     }
 

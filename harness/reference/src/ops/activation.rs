@@ -7,7 +7,7 @@ use opgauge_onnx::{DType, FloatFormat};
 
 use super::arithmetic::{larger, smaller};
 use super::{Operator, binary, multi, op, unary};
-use crate::arithmetic::{Math, Num};
+use crate::arithmetic::{Choice, Math, Num};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::value::Value;
@@ -58,14 +58,17 @@ fn thresholded_relu(call: &Call) -> Result<Value> {
 /// On integers the spec does not say whether a fractional bias is truncated before or after use.
 fn shrink(call: &Call) -> Result<Value> {
     let (lambd, bias): (f64, f64) = (call.attribute("lambd")?, call.attribute("bias")?);
+    let fractional = !call.input(0)?.dtype().is_float() && bias.fract() != 0.0;
+    let truncates_last = fractional && call.reads("the result is truncated, and not the bias");
     unary(call, |x| {
-        let (lambd, bias) = if x.is_float() {
-            (x.constant(lambd), x.constant(bias))
-        } else {
-            (call.number(DType::F64, lambd), x.constant(bias).open_if(bias.fract() != 0.0))
+        let real = |number| {
+            if x.is_float() { x.constant(number) } else { call.number(DType::F64, number) }
         };
-        let otherwise = x.compare(lambd, Ordering::is_gt).select(x - bias, x.constant(0));
-        x.compare(-lambd, Ordering::is_lt).select(x + bias, otherwise)
+        let (lambd, bias) =
+            (real(lambd), if truncates_last { real(bias) } else { x.constant(bias) });
+        let [lowered, raised] = [x - bias, x + bias].map(|y| y.to(x.working()));
+        let otherwise = x.compare(lambd, Ordering::is_gt).select(lowered, x.constant(0));
+        x.compare(-lambd, Ordering::is_lt).select(raised, otherwise)
     })
 }
 
@@ -85,10 +88,17 @@ fn elu(call: &Call) -> Result<Value> {
 /// In the form of the spec's function body, which agrees with its text only for a positive alpha.
 fn celu(call: &Call) -> Result<Value> {
     let alpha: f64 = call.attribute("alpha")?;
+    let by_text = alpha < 0.0 && call.reads("the text holds, and not the function body");
     unary(call, |x| {
-        let y = alpha * rectified((x / alpha).saturated(), |x| exp_less_one(call.math, x));
-        let overflowed = y.value().is_infinite() && x.value().is_finite();
-        y.open_if(x.is_nan() || alpha <= 0.0 || overflowed)
+        let curve = |x: Num| exp_less_one(call.math, x);
+        let y = match by_text {
+            true => rectified(x, |x| alpha * curve((x / alpha).saturated())),
+            false => alpha * rectified((x / alpha).saturated(), curve),
+        };
+        let y = y.open_if(alpha == 0.0);
+        // The text passes a large value through, where the body's quotient overflows.
+        let overflowed = y.value() == f64::INFINITY && alpha > 0.0;
+        if overflowed { y.or([x]) } else { y.or_if(x.is_nan(), [0.0]) }
     })
 }
 
@@ -103,50 +113,62 @@ fn coefficient(like: Num, value: f64) -> Num {
 }
 
 /// `max(0, min(1, alpha * x + beta))`, which may also be computed as `(x + beta / alpha) * alpha`.
-pub(super) fn ramp(x: Num, alpha: Num, beta: f64) -> Num {
+pub(super) fn ramp(x: Num, alpha: Num, beta: f64) -> Choice {
     let line = ((alpha * x).saturated() + beta).saturated();
     let line = line.allowing(3.0 * x.working().rounding(line.value().abs()));
-    larger(smaller(line, x.constant(1)), x.constant(0))
+    smaller(line, x.constant(1)).then(|y| larger(y, x.constant(0)))
 }
 
 fn hard_sigmoid(call: &Call) -> Result<Value> {
     let (alpha, beta): (f64, f64) = (call.attribute("alpha")?, call.attribute("beta")?);
     unary(call, |x| {
-        let y = ramp(x, x.constant(alpha), beta);
         // Clipping first and scaling last rounds the upper limit too.
-        y.allowing(if y.value() == 1.0 { 2.0 * x.working().unit() } else { 0.0 })
+        let rounded =
+            |y: Num| y.allowing(if y.value() == 1.0 { 2.0 * x.working().unit() } else { 0.0 });
+        ramp(x, x.constant(alpha), beta).then(rounded)
     })
 }
 
-/// `x * gate`. Where that is infinity times zero, the formula gives NaN and its limit is zero.
-fn self_gated(x: Num, gate: Num) -> Num {
-    if x.is_nan() { x } else { (x * gate).open_if(x.value().is_infinite() && !gate.is_true()) }
+/// `x * gate`. Where that is infinity times zero, the formula gives NaN and its limit is zero. A
+/// gate that is a rounding away from zero leaves the infinity.
+pub(super) fn self_gated(x: Num, gate: Num) -> Choice {
+    if x.is_nan() {
+        return x.into();
+    }
+    if x.value().is_finite() || gate.is_true() || x.operand().is_open() {
+        return (x * gate).into();
+    }
+    let leaked = if gate.bound() > 0.0 { x.value() } else { 0.0 };
+    // A backend may also clamp `x` first, which leaves the gate's error times a modest number.
+    let limit = x.constant(-0.0).allowing((128.0 * gate.bound()).min(1e-3));
+    x.constant(f64::NAN).or([limit, x.constant(0), x.constant(leaked)])
 }
 
 /// It is as usual to divide last, as in `x * clip(x + 3, 0, 6) / 6`, which rounds even where the
 /// gate is 1, and overflows sooner.
-fn hard_swish(x: Num) -> Num {
-    let (y, working) = (self_gated(x, ramp(x, coefficient(x, 1.0 / 6.0), 0.5)), x.working());
-    let divided_last = if y.is_true() { 3.0 * working.rounding(y.value().abs()) } else { 0.0 };
-    y.allowing(divided_last)
-        .open_if(y.value().is_finite() && working.overflows(6.0 * y.value().abs()))
+fn hard_swish(x: Num) -> Choice {
+    let (gate, working) = (ramp(x, coefficient(x, 1.0 / 6.0), 0.5).or_open(), x.working());
+    self_gated(x, gate).then(|y| {
+        let divided_last = if y.is_true() { 3.0 * working.rounding(y.value().abs()) } else { 0.0 };
+        y.allowing(divided_last).or_if(working.overflows(6.0 * y.value()), [f64::INFINITY])
+    })
 }
 
-fn mish(math: &Math, x: Num) -> Num {
+fn mish(math: &Math, x: Num) -> Choice {
     self_gated(x, math.apply(Function::Tanh, math.apply(Function::Softplus, x)))
 }
 
 /// At an infinity the formula gives NaN, and its limit is ±1.
-pub(super) fn softsign(x: Num) -> Num {
-    (x / (1.0 + x.abs())).open_if(x.value().is_infinite())
+pub(super) fn softsign(x: Num) -> Choice {
+    (x / (1.0 + x.abs())).or_if(x.value().is_infinite(), [x.value().signum()])
 }
 
-fn swish(call: &Call) -> Result<impl Fn(Num) -> Num + Sync> {
+fn swish(call: &Call) -> Result<impl Fn(Num) -> Choice + Sync> {
     let (alpha, math): (f64, _) = (call.attribute("alpha")?, call.math);
     Ok(move |x: Num| self_gated(x, math.apply(Function::Sigmoid, (alpha * x).saturated())))
 }
 
-fn gelu(call: &Call) -> Result<impl Fn(Num) -> Num + Sync> {
+fn gelu(call: &Call) -> Result<impl Fn(Num) -> Choice + Sync> {
     let curve: fn(&Math, Num) -> Num = match call.attribute::<String>("approximate")?.as_str() {
         "none" => |math, x| math.apply(Function::Erf, x / SQRT_2),
         "tanh" => tanh_curve,
@@ -155,8 +177,9 @@ fn gelu(call: &Call) -> Result<impl Fn(Num) -> Num + Sync> {
     let math = call.math;
     Ok(move |x: Num| {
         // Halving last is as usual as halving first, and overflows in the top binade.
-        let doubled_overflows = x.value().is_finite() && x.working().overflows(2.0 * x.value());
-        self_gated(0.5 * x, 1.0 + curve(math, x)).open_if(doubled_overflows)
+        let doubled_overflows = x.working().overflows(2.0 * x.value());
+        let y = self_gated(0.5 * x, 1.0 + curve(math, x));
+        y.then(|y| y.or_if(doubled_overflows, [f64::INFINITY]))
     })
 }
 
@@ -168,10 +191,10 @@ fn tanh_curve(math: &Math, x: Num) -> Num {
     math.apply(Function::Tanh, math.sqrt(coefficient(x, FRAC_2_PI)) * cubic)
 }
 
-fn gated(call: &Call, activation: impl Fn(Num) -> Num + Sync) -> Result<Value> {
+fn gated(call: &Call, activation: impl Fn(Num) -> Choice + Sync) -> Result<Value> {
     let (a, b) = (call.input(0)?.shape(), call.input(1)?.shape());
     require!(a == b, "shapes {a:?} and {b:?} must be equal");
-    binary(call, |a, b| activation(a) * b)
+    binary(call, |a, b| activation(a).then(|gate| gate * b))
 }
 
 /// The spec has the 16-bit types computed in f32.

@@ -47,7 +47,7 @@ fn attention(call: &Call) -> Result<Vec<Value>> {
     let stage: usize = call.attribute("qk_matmul_output_mode")?;
     require!(stage <= 3, "qk_matmul_output_mode {stage} must be 0 to 3");
 
-    let (mut y, mut staged) = (Vec::new(), Vec::new());
+    let (mut y, mut staged, mut poisoned) = (Vec::new(), Vec::new(), Vec::new());
     for pair in 0..if work == 0 { 0 } else { batch * heads } {
         let (b, h) = (pair / heads, pair % heads);
         let shared = h / (heads / kv_heads);
@@ -74,15 +74,17 @@ fn attention(call: &Call) -> Result<Vec<Value>> {
             Matrix { rows: keys, columns: v_width, at: &|j, d| v.at(&[b, shared, j, d]) },
         );
         // An excluded value that is not finite is either skipped or multiplied by zero.
-        y.extend(sums.into_iter().enumerate().map(|(offset, sum)| {
+        for (offset, &sum) in sums.iter().enumerate().filter(|(_, sum)| sum.is_nan()) {
             let (i, d) = (offset / v_width, offset % v_width);
-            let poisons =
-                |j: usize| !attended[i * keys + j] && !v.at(&[b, shared, j, d]).value().is_finite();
-            sum.open_if(sum.is_nan() && (0..keys).any(poisons))
-        }));
+            let kept = (0..keys).filter(|j| attended[i * keys + j]);
+            let skipping =
+                math.dot(kept.map(|j| (weights[i * keys + j], v.at(&[b, shared, j, d]))));
+            poisoned.push((y.len() + offset, sum.or([skipping])));
+        }
+        y.extend(sums);
     }
 
-    let mut y = Value::new(dtype, &y_shape, y)?;
+    let mut y = Value::new(dtype, &y_shape, y)?.replacing(&poisoned)?;
     if packed {
         y = y.transpose(&[0, 2, 1, 3])?.reshape(&[batch, queries, heads * v_width])?;
     }
@@ -151,8 +153,6 @@ struct Mask<'a> {
     given: Option<&'a Value>,
     /// The keys that `given` covers; the rest are excluded.
     covered: usize,
-    /// From opset 24, a mask of one column is both one that broadcasts and one that is too short.
-    ambiguous: bool,
     /// For each batch entry, how many keys are not padding.
     lengths: Option<Vec<i64>>,
     past: i64,
@@ -167,7 +167,9 @@ impl<'a> Mask<'a> {
         let given = call.optional_input(3);
         let columns = given.and_then(|mask| mask.shape().last().copied()).unwrap_or(keys);
         let short = call.version() >= 24 && columns < keys;
-        let covered = if short && columns != 1 { columns } else { keys };
+        // A mask of one column is both one that broadcasts and one that is too short.
+        let padded = short && (columns != 1 || call.reads("a mask of one column is padded"));
+        let covered = if padded { columns } else { keys };
         if let Some(mask) = given {
             let full = [batch, heads, queries, covered];
             require!(
@@ -196,7 +198,6 @@ impl<'a> Mask<'a> {
         Ok(Self {
             given,
             covered,
-            ambiguous: short && columns == 1,
             lengths,
             past: call.optional_input(4).map_or(0, |past| past.shape()[2] as i64),
             queries: queries as i64,
@@ -217,11 +218,10 @@ impl<'a> Mask<'a> {
         if !visible {
             return exclusion;
         }
-        let bias = match self.given.map(|mask| mask.broadcast_at(&index)) {
+        match self.given.map(|mask| mask.broadcast_at(&index)) {
             None => nothing,
             Some(bias) if bias.is_float() => bias.saturated().to(working).saturated(),
             Some(allowed) => allowed.select(nothing, exclusion),
-        };
-        bias.open_if(self.ambiguous)
+        }
     }
 }

@@ -30,7 +30,12 @@ fn bit_shift(call: &Call) -> Result<Value> {
     let width = call.input(0)?.dtype().bits();
     binary(call, |x, y| {
         let amount = u32::try_from(y.integer()).map_or(width, |amount| amount.min(width));
-        // Only from opset 28 does the spec say what a shift by the whole width gives.
-        pattern(shift(x.integer(), amount), x, y).open_if(amount == width && call.version() < 28)
+        let by = |amount: u32| pattern(shift(x.integer(), amount), x, y);
+        // Only from opset 28 does the spec say what a shift by the whole width gives. Processors
+        // read as many of the amount's low bits as their registers need, or a byte of them.
+        let unsaid = amount == width && call.version() < 28;
+        let low_bits = |modulus: u32| (y.integer().rem_euclid(modulus.into()) as u32).min(width);
+        let moduli = [width, 32, 64, 256].into_iter().filter(|&modulus| unsaid && modulus >= width);
+        by(amount).or(moduli.map(|modulus| by(low_bits(modulus))))
     })
 }

@@ -30,6 +30,10 @@ fn cast(call: &Call, to: DType) -> Result<Value> {
             input.map(to, |x| to_float(x, working, &rounder))
         }
         None if to == DType::Bool => input.map(to, to_bool),
+        // The pages on the 4- and 2-bit types round to nearest instead.
+        None if to.bits() < 8 && input.dtype().is_float() && call.reads("it rounds to nearest") => {
+            input.map(to, |x| x.step(f64::round_ties_even).to(working))
+        }
         None => input.map(to, |x| to_integer(x, working)),
     }
 }
@@ -131,12 +135,7 @@ fn to_bool(x: Num) -> Num {
 
 /// Reals are truncated, and integers wrap.
 fn to_integer(x: Num, working: Working) -> Num {
-    if x.is_float() {
-        // The pages on the 4- and 2-bit types round to nearest instead.
-        let disputed = working.dtype.bits() < 8 && x.value().round_ties_even() != x.value().trunc();
-        return x.to(working).open_if(disputed);
-    }
-    if x.bound() > 0.0 {
+    if x.is_float() || x.bound() > 0.0 {
         return x.to(working);
     }
     Num::new(working, x.scalar().stored_as(working.dtype))

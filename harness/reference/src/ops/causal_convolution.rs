@@ -1,5 +1,6 @@
 //! Depthwise convolution over time, with the samples that the next call needs as its state.
 
+use super::activation::self_gated;
 use super::slicing::join;
 use super::{Operator, multi};
 use crate::Function;
@@ -48,11 +49,10 @@ fn causal_convolution(call: &Call) -> Result<Vec<Value>> {
             z = math.dot(pairs.chain([(bias.get(c), Num::exact(working, 1.0))])).allowing(stored);
         }
         if !silu {
-            return z;
+            return z.into();
         }
-        // At −∞ the formula gives NaN, and its limit is zero.
         let z = z.to(working);
-        (z * math.apply(Function::Sigmoid, z)).open_if(z.value() == f64::NEG_INFINITY)
+        self_gated(z, math.apply(Function::Sigmoid, z))
     })?;
     Ok(vec![output, padded.take(2, history, |i| length + i)?])
 }

@@ -7,7 +7,7 @@ use super::slicing::join;
 use super::{Operator, multi};
 use crate::arithmetic::Num;
 use crate::call::Call;
-use crate::error::{Result, invalid, require};
+use crate::error::{Result, covers, invalid, require};
 use crate::interpreter::MAX_SUBGRAPH_RUNS;
 use crate::value::Value;
 use crate::{Error, shape};
@@ -45,7 +45,7 @@ fn repeat(call: &Call) -> Result<Vec<Value>> {
     }];
     state.extend(call.inputs_from(2)?.into_iter().cloned());
     let can_stop = !holds(&state[0])? || (conditional && !keeps_condition(body));
-    require!(
+    covers!(
         can_stop || limit <= MAX_SUBGRAPH_RUNS.into(),
         "it would run past the limit of {MAX_SUBGRAPH_RUNS} loop trips"
     );

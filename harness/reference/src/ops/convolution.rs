@@ -119,9 +119,8 @@ fn conv_transpose(call: &Call) -> Result<Value> {
         .transpose(&[0, 2, 1, 3])?
         .reshape(&[&[groups * group_filters, channels / groups], kernel].concat())?;
     let filters = Filters::new(call, x, &by_filter, call.optional_input(2))?;
-    let (window, settled) = Window::transposed(call, spatial_shape(x)?, kernel)?;
-    let y = filters.gather(call, x, &window.image_shape(), &window.visitors()?)?;
-    if settled { Ok(y) } else { y.map(y.dtype(), |y| y.open_if(true)) }
+    let window = Window::transposed(call, spatial_shape(x)?, kernel)?;
+    filters.gather(call, x, &window.image_shape(), &window.visitors()?)
 }
 
 /// A scale or zero point of the weights, by filter.
@@ -145,7 +144,7 @@ fn convolve_centred(
     spatial_shape(w)?;
     let x_zero = call.optional_input(x_zero).map_or(Ok(Num::int(0)), Value::single)?;
     let w_zero = call.optional_input(w_zero).map(|z| per_filter(z, w.shape()[0])).transpose()?;
-    let x = x.map(DType::I32, |x| x.to(i32) - x_zero.to(i32))?;
+    let x = call.carry_codes(x.map(DType::I32, |x| x.to(i32) - x_zero.to(i32))?, x)?;
     let w = Value::from_fn(DType::I32, w.shape(), |index| {
         w.at(index).to(i32) - w_zero.as_ref().map_or(Num::int(0), |zero| zero(index[0])).to(i32)
     })?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Operator, op};
 use crate::arithmetic::Num;
 use crate::call::Call;
-use crate::error::{Result, invalid, require};
+use crate::error::{Result, covers, invalid, require};
 use crate::shape;
 use crate::value::Value;
 
@@ -84,7 +84,7 @@ fn einsum(call: &Call) -> Result<Value> {
     let summed: Vec<_> = sizes.keys().copied().filter(|label| !kept.contains(label)).collect();
     let extents = |labels: &[Label]| labels.iter().map(|label| sizes[label]).collect::<Vec<_>>();
     let count = shape::checked_count(&extents(&summed))?;
-    require!(
+    covers!(
         count * shape::checked_count(&extents(&kept))? <= MAX_TERMS,
         "it has over the limit of {MAX_TERMS} terms"
     );

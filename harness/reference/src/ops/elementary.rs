@@ -30,5 +30,5 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn apply(call: &Call, function: Function) -> Result<Value> {
-    unary(call, |x| call.math.apply(function, x))
+    unary(call, |x| x.flushed_or_not(|x| call.math.apply(function, x)))
 }

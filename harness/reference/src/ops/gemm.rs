@@ -1,5 +1,7 @@
 //! Matrix products with a bias: dense layers, and a mixture of experts' grouped ones.
 
+use opgauge_onnx::DType;
+
 use super::matmul::matmul;
 use super::{Operator, op};
 use crate::arithmetic::Num;
@@ -25,21 +27,29 @@ fn gemm(call: &Call) -> Result<Value> {
     let ([depth, _], dtype) = (b.dims()?, a.dtype());
     require!(a.rank() == 2 || call.version() >= 29, "A must have rank 2 in this opset");
     // The spec does not say how a fractional factor applies to integers.
-    let factor = |name| {
-        let given: f64 = call.attribute(name)?;
-        Result::Ok(call.number(dtype, given).open_if(!dtype.is_float() && given.fract() != 0.0))
-    };
-    let (alpha, beta) = (factor("alpha")?, factor("beta")?);
+    let factors: [f64; 2] = [call.attribute("alpha")?, call.attribute("beta")?];
+    let as_reals = !dtype.is_float()
+        && factors.iter().any(|factor| factor.fract() != 0.0)
+        && call.reads("the result is made whole, and not the factors");
+    let [alpha, beta] =
+        factors.map(|it| call.number(if as_reals { DType::F32 } else { dtype }, it));
+    // Either neighbour of such a result is right.
+    let stored = |y: Num| if as_reals { y.to(call.working(dtype)).allowing(1.0) } else { y };
     let product = matmul(call.math, &a, &b)?;
-    let Some(c) = call.optional_input(2) else { return product.map(dtype, |sum| sum * alpha) };
+    let Some(c) = call.optional_input(2) else {
+        return product.map(dtype, |sum| stored(sum * alpha));
+    };
     let fits = shape::broadcast(&[c.shape(), product.shape()])? == product.shape();
     require!(fits, "C of shape {:?} does not broadcast to {:?}", c.shape(), product.shape());
-    Value::zip(dtype, [&product, c], |[sum, c]| {
-        if beta.is_true() || beta.is_open() {
-            return with_bias(call, (sum * alpha).to(alpha.working()), beta * c, depth);
-        }
-        // Only from opset 29 is it said that C is then not read at all.
-        (sum * alpha).open_if(!c.value().is_finite() && call.version() < 29)
+    // Only from opset 29 is it said that C is not read at all if beta is zero.
+    let reads_c = beta.is_true()
+        || beta.is_open()
+        || (call.version() < 29
+            && c.iter().any(|c| !c.value().is_finite())
+            && call.reads("C is multiplied by a beta of zero"));
+    Value::zip(dtype, [&product, c], |[sum, c]| match reads_c {
+        true => stored(with_bias(call, (sum * alpha).to(alpha.working()), beta * c, depth)),
+        false => stored(sum * alpha),
     })
 }
 

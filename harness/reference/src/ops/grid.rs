@@ -2,10 +2,10 @@
 
 use opgauge_onnx::DType;
 
-use super::interpolation::{Edge, Filter, Sampler};
+use super::interpolation::{Edge, Filter, Sampler, roundings};
 use super::window::spatial_shape;
 use super::{Operator, op};
-use crate::arithmetic::Num;
+use crate::arithmetic::{Choice, Num};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::shape;
@@ -28,14 +28,18 @@ fn affine_grid(call: &Call) -> Result<Value> {
         [batch, rank, rank + 1]
     );
     let one = call.number(theta.dtype(), 1);
+    // With aligned corners, a lone pixel would have to be at both ends.
+    let centred = aligned && image.contains(&1) && call.reads("a lone pixel is in the middle");
     let position = |i: usize, length: usize| {
         let (i, length) = (i as f64, length as f64);
-        let from_start =
-            if aligned { 2.0 * i / (length - 1.0).max(1.0) } else { (2.0 * i + 1.0) / length };
+        let from_start = if aligned && !(centred && length == 1.0) {
+            2.0 * i / (length - 1.0).max(1.0)
+        } else {
+            (2.0 * i + 1.0) / length
+        };
         // A start and a multiple of a rounded step: both round at the size of the whole range.
         let rounding = 4.0 * one.widened().working().unit() + 2.0 * one.working().unit();
-        // With aligned corners, a lone pixel would have to be at both ends.
-        one.constant(from_start - 1.0).allowing(rounding).open_if(aligned && length == 1.0)
+        one.constant(from_start - 1.0).allowing(rounding)
     };
     Value::from_fn(theta.dtype(), &[&[batch], image, &[rank]].concat(), |index| {
         // Components run from the last axis to the first.
@@ -69,6 +73,10 @@ fn grid_sample(call: &Call) -> Result<Value> {
         "cubic" | "bicubic" => Some(CUBIC),
         other => return Err(invalid!("`{other}` is not an interpolation mode")),
     };
+    // Just past a border, clamping the point and clamping each of a cubic's taps differ.
+    let clamps_point = filter == Some(CUBIC)
+        && edge == Edge::Clamp
+        && call.reads("the point is moved to the border, and not each tap");
     let points = &grid.shape()[1..=rank];
     Value::from_fn(x.dtype(), &[&[batch, channels], points].concat(), |index| {
         let point =
@@ -85,15 +93,11 @@ fn grid_sample(call: &Call) -> Result<Value> {
         let plane = index[0] * channels + index[1];
         let Some(filter) = filter else { return nearest(call, x, plane, edge, along) };
         let sampler = Sampler::new(call, x.dtype(), filter, edge);
-        let taps: Vec<_> =
-            along.clone().map(|along| sampler.taps(along.at, along.length)).collect();
-        // Just past a border, clamping the point and clamping each of a cubic's taps differ.
-        let disputed = filter == CUBIC
-            && edge == Edge::Clamp
-            && along.clone().any(|along| {
-                along.outside && (-1.0..=along.length as f64).contains(&along.at.value())
-            });
-        sampler.sample(x, plane, &taps).open_if(disputed || x.dtype() == DType::Bool)
+        let taps = along.map(|Coordinate { at, length, .. }| {
+            let inside = || at.min(at.constant(length as f64 - 1.0)).max(at.constant(0));
+            sampler.taps(if clamps_point { inside() } else { at }, length)
+        });
+        sampler.sample(x, plane, &taps.collect::<Vec<_>>()).open_if(x.dtype() == DType::Bool).into()
     })
 }
 
@@ -134,20 +138,31 @@ fn nearest(
     plane: usize,
     edge: Edge,
     along: impl Iterator<Item = Coordinate>,
-) -> Num {
-    let (mut offset, mut open) = (Some(plane), false);
-    for Coordinate { at, length, outside } in along {
-        let rounded = at.step(|at| match edge {
+) -> Choice {
+    // A negative offset stands for a point outside the image.
+    let offsets = along.fold(Choice::from(Num::int(plane)), |offsets, coordinate| {
+        let Coordinate { at, length, outside } = coordinate;
+        // Halves go to even from opset 20. Even then, a reflection may come before that or after.
+        let unsettled = call.version() < 20 || (outside && edge == Edge::MirrorAtSide);
+        let either_way = unsettled && at.value().fract().abs() == 0.5;
+        let positions = roundings(at, |at| match edge {
             Edge::Zero | Edge::Clamp => at.round_ties_even().clamp(-1.0, length as f64),
             _ => at.round_ties_even(),
         });
-        // Halves go to even from opset 20. Even then, a reflection may come before that or after.
-        let unsettled = call.version() < 20 || (outside && edge == Edge::MirrorAtSide);
-        open |= rounded.bound() > 0.0
-            || !at.value().is_finite()
-            || (unsettled && at.value().fract().abs() == 0.5);
-        let pixel = edge.pixel(rounded.value() as i64, length);
-        offset = offset.zip(pixel).map(|(offset, pixel)| offset * length + pixel);
-    }
-    offset.map_or(call.number(x.dtype(), 0), |offset| x.get(offset)).open_if(open)
+        let positions =
+            positions.then(|it| it.or_if(either_way, [at.value().floor(), at.value().ceil()]));
+        offsets.then(|outer| {
+            positions.clone().then(|position| {
+                let pixel =
+                    edge.pixel(position.integer() as i64, length).filter(|_| outer.integer() >= 0);
+                let offset =
+                    pixel.map_or(-1, |pixel| outer.integer() * length as i128 + pixel as i128);
+                Num::int(offset).after(outer).after(position)
+            })
+        })
+    });
+    offsets.then(|offset| {
+        let pixel = usize::try_from(offset.integer()).map(|offset| x.get(offset));
+        pixel.unwrap_or(call.number(x.dtype(), 0)).open_if(offset.is_open())
+    })
 }

@@ -5,7 +5,7 @@
 
 use opgauge_onnx::DType;
 
-use crate::arithmetic::{Math, Num, Working};
+use crate::arithmetic::{Choice, Math, Num, Working};
 use crate::call::Call;
 use crate::value::Value;
 
@@ -70,6 +70,14 @@ impl Edge {
         };
         Some(pixel as usize)
     }
+}
+
+/// The positions that `round` can make of a coordinate, as integers.
+pub(super) fn roundings(coordinate: Num, round: impl Fn(f64) -> f64) -> Choice {
+    let (at, slack) = (coordinate.value(), coordinate.operand().bound());
+    let [middle, low, high] = [at, at - slack, at + slack].map(&round);
+    let unknown = coordinate.operand().is_open() || !at.is_finite() || high - low > 2.0;
+    Num::int(middle).or([low, high].map(Num::int)).open_if(unknown)
 }
 
 /// The pixels along one axis that a sample reads, with their weights.

@@ -55,14 +55,15 @@ fn likelihood_loss(call: &Call, logs: &Value) -> Result<Value> {
     let losses: Vec<Num> = chosen.iter().enumerate().map(loss).collect();
     let total = match call.attribute::<String>("reduction")?.as_str() {
         "none" => return Value::new(dtype, targets.shape(), losses),
-        "sum" => call.math.sum(losses),
+        "sum" => call.math.sum(losses).into(),
         "mean" => {
             let total_weight = call.math.sum(chosen.iter().flatten().map(|&class| weight(class)));
             // The spec does not say what the mean of nothing is.
-            (call.math.sum(losses) / total_weight.to(call.working(dtype)))
-                .open_if(!total_weight.is_true())
+            let working = call.working(dtype);
+            (call.math.sum(losses).to(working.accumulator()) / total_weight.to(working))
+                .or_if(!total_weight.is_true(), [0.0])
         }
         other => return Err(invalid!("`{other}` is not a reduction")),
     };
-    Value::new(dtype, &[], vec![total])
+    Value::from_offsets(dtype, &[], |_| total.clone())
 }

@@ -52,7 +52,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use crate::arithmetic::Num;
+use crate::arithmetic::{Choice, Num};
 use crate::call::Call;
 use crate::error::Result;
 use crate::value::Value;
@@ -129,6 +129,24 @@ pub(crate) fn is_elementwise(name: &str) -> bool {
     families.into_iter().flatten().any(|operator| operator.name == name)
 }
 
+/// How many of its first inputs the operator keeps apart: a result reads one element of each.
+pub(crate) fn inputs_kept_apart(name: &str) -> usize {
+    let movers = [
+        layout::OPERATORS,
+        padding::OPERATORS,
+        reshape::OPERATORS,
+        slicing::OPERATORS,
+        triangle::OPERATORS,
+    ];
+    match name {
+        "Concat" => usize::MAX,
+        "Gather" | "GatherElements" => 2,
+        "DequantizeLinear" | "GatherND" | "QuantizeLinear" => 1,
+        _ if is_elementwise(name) => usize::MAX,
+        _ => movers.into_iter().flatten().filter(|operator| operator.name == name).count(),
+    }
+}
+
 /// One kernel serves every version of its operator.
 pub(crate) struct Operator {
     name: &'static str,
@@ -167,13 +185,13 @@ impl Operator {
 }
 
 /// A kernel that maps each element of its input to one of the same type.
-fn unary(call: &Call, element: impl Fn(Num) -> Num + Sync) -> Result<Value> {
+fn unary<E: Into<Choice>>(call: &Call, element: impl Fn(Num) -> E + Sync) -> Result<Value> {
     let x = call.input(0)?;
     x.map(x.dtype(), element)
 }
 
 /// A kernel that combines two broadcast inputs into an output of the first one's type.
-fn binary(call: &Call, element: impl Fn(Num, Num) -> Num + Sync) -> Result<Value> {
+fn binary<E: Into<Choice>>(call: &Call, element: impl Fn(Num, Num) -> E + Sync) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
     Value::zip(a.dtype(), [a, b], |[a, b]| element(a, b))
 }

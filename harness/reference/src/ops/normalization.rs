@@ -186,7 +186,7 @@ fn batch(call: &Call) -> Result<Vec<Value>> {
 
 fn mean_variance(call: &Call) -> Result<Value> {
     let x = call.input(0)?;
-    let mut axes = shape::axes(&call.required_integers("axes")?, x.rank())?;
+    let mut axes = shape::axis_set(&call.required_integers("axes")?, x.rank())?;
     if axes.is_empty() {
         axes.extend(0..x.rank());
     }

@@ -55,7 +55,11 @@ fn pad(call: &Call) -> Result<Value> {
     for (i, &axis) in axes.iter().enumerate() {
         margins[axis] = (pads[i], pads[axes.len() + i]);
     }
-    padded(x, &margins, mode, fill)
+    // The spec does not say whether cropping comes before padding.
+    let both =
+        margins.iter().any(|&(before, after)| before.min(after) < 0 && before.max(after) > 0);
+    let crops_last = both && mode != Mode::Constant && call.reads("negative pads crop last");
+    padded(x, &margins, mode, fill, crops_last)
 }
 
 fn center_crop_pad(call: &Call) -> Result<Value> {
@@ -68,16 +72,22 @@ fn center_crop_pad(call: &Call) -> Result<Value> {
         let growth = size as i64 - x.shape()[axis] as i64;
         margins[axis] = (growth / 2, growth - growth / 2);
     }
-    padded(x, &margins, Mode::Constant, call.number(x.dtype(), 0))
+    padded(x, &margins, Mode::Constant, call.number(x.dtype(), 0), false)
 }
 
 fn chosen_axes(call: &Call, x: &Value) -> Result<Vec<usize>> {
-    call.integers("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| shape::axes(&axes, x.rank()))
+    call.integers("axes")?
+        .map_or(Ok((0..x.rank()).collect()), |axes| shape::unrepeated_axes(&axes, x.rank()))
 }
 
-/// Each axis gains its margins, or loses them where they are negative. The spec does not say whether
-/// cropping comes before padding, so an element is open where that matters.
-fn padded(x: &Value, margins: &[(i64, i64)], mode: Mode, fill: Num) -> Result<Value> {
+/// Each axis gains its margins, or loses them where they are negative.
+fn padded(
+    x: &Value,
+    margins: &[(i64, i64)],
+    mode: Mode,
+    fill: Num,
+    crops_last: bool,
+) -> Result<Value> {
     let mut shape = Vec::new();
     for (&size, &(before, after)) in x.shape().iter().zip(margins) {
         let fits = [before, after].iter().all(|margin| i32::try_from(*margin).is_ok());
@@ -92,14 +102,13 @@ fn padded(x: &Value, margins: &[(i64, i64)], mode: Mode, fill: Num) -> Result<Va
         "an empty tensor has no elements to pad with"
     );
     Value::from_fn(x.dtype(), &shape, |index| {
-        let (mut offset, mut open) = (0, false);
+        let mut offset = 0;
         for ((&size, &i), &(before, after)) in x.shape().iter().zip(index).zip(margins) {
             let (i, end) = (i as i64 - before, size as i64);
             let Some(uncropped) = mode.source(i, 0, end) else { return fill };
             let cropped = mode.source(i, (-before).max(0), end + after.min(0));
-            open |= cropped != Some(uncropped);
-            offset = offset * size + cropped.unwrap_or(uncropped);
+            offset = offset * size + cropped.filter(|_| !crops_last).unwrap_or(uncropped);
         }
-        x.get(offset).open_if(open)
+        x.get(offset)
     })
 }

@@ -148,7 +148,7 @@ fn dequantize(call: &Call) -> Result<Value> {
     require!(is_arithmetic(dtype), "it cannot dequantise to {dtype}");
     let product = call.working(dtype);
     let difference = if x.dtype().is_float() { product } else { call.working(DType::I64) };
-    Value::from_fn(dtype, x.shape(), |index| {
+    let y = Value::from_fn(dtype, x.shape(), |index| {
         let (scale, zero_point) = parameters.at(index);
         let (x, scale) = (x.at(index), scale.to(product));
         let y = (x.to(difference) - zero_point.to(difference)).to(product) * scale;
@@ -158,7 +158,8 @@ fn dequantize(call: &Call) -> Result<Value> {
         // Engines fold the zero point into a bias, and that form cancels.
         let folded = x.to(product) * scale - zero_point.to(product) * scale;
         y.allowing(if folded.is_open() { 0.0 } else { (folded.bound() - y.bound()).max(0.0) })
-    })
+    })?;
+    Ok(y.in_steps_of(x))
 }
 
 fn dynamic_quantize(call: &Call) -> Result<Vec<Value>> {

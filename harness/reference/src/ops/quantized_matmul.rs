@@ -38,7 +38,7 @@ fn centred_product(call: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Value> {
     let centred = |[data, zero_point]: [usize; 2], spread: fn(&Value) -> Result<Value>| {
         let x = call.input(data)?;
         let Some(zero_point) = call.optional_input(zero_point) else {
-            return x.map(dtype, |x| x.to(working));
+            return call.carry_codes(x.map(dtype, |x| x.to(working))?, x);
         };
         let centred = Value::zip(dtype, [x, &spread(zero_point)?], |[x, zero]| {
             x.to(working) - zero.to(working)
@@ -49,7 +49,7 @@ fn centred_product(call: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Value> {
             zero_point.shape(),
             x.shape()
         );
-        Ok(centred)
+        call.carry_codes(centred, x)
     };
     matmul(call.math, &centred(a, per_row)?, &centred(b, per_column)?)
 }

@@ -1,9 +1,9 @@
 //! The Reduce operators.
 
-use opgauge_onnx::{DType, Scalar, power_of_two};
+use opgauge_onnx::{DType, FloatFormat, Scalar, power_of_two};
 
 use super::{Operator, op};
-use crate::arithmetic::{Math, Num, Working};
+use crate::arithmetic::{Choice, Math, Num, Working};
 use crate::call::Call;
 use crate::error::Result;
 use crate::shape;
@@ -35,9 +35,13 @@ const HIGHEST: OfNothing =
     |dtype| Some(dtype.integer_range().map_or(f64::INFINITY.into(), |r| (*r.end()).into()));
 
 /// `group` is never given an empty slice.
-fn reduce(call: &Call, of_nothing: OfNothing, group: fn(&Math, &[Num]) -> Num) -> Result<Value> {
+fn reduce<E: Into<Choice>>(
+    call: &Call,
+    of_nothing: OfNothing,
+    group: fn(&Math, &[Num]) -> E,
+) -> Result<Value> {
     let x = call.input(0)?;
-    let mut axes = shape::axes(&call.integers("axes")?.unwrap_or_default(), x.rank())?;
+    let mut axes = shape::axis_set(&call.integers("axes")?.unwrap_or_default(), x.rank())?;
     if axes.is_empty() && !call.optional_attribute("noop_with_empty_axes")?.unwrap_or(false) {
         axes.extend(0..x.rank());
     }
@@ -46,18 +50,37 @@ fn reduce(call: &Call, of_nothing: OfNothing, group: fn(&Math, &[Num]) -> Num) -
         None => call.number(x.dtype(), 0).open_if(true),
     };
     let math = call.math;
-    let reduced =
-        x.reduce(x.dtype(), &axes, |xs| if xs.is_empty() { empty } else { group(math, xs) })?;
+    let reduced = x.reduce(x.dtype(), &axes, |xs| {
+        if xs.is_empty() { Choice::from(empty) } else { group(math, xs).into() }
+    })?;
     if call.attribute("keepdims")? {
         return Ok(reduced);
     }
     reduced.reshape(&shape::without(x.shape(), &axes))
 }
 
-/// The spec does not order NaN. `xs` is not empty.
-pub(super) fn extreme(xs: &[Num], choose: fn(Num, Num) -> Num) -> Num {
-    let chosen = xs.iter().map(|x| x.saturated().operand()).fold(xs[0].saturated(), choose);
-    chosen.open_if(xs.len() > 1 && chosen.is_nan())
+/// The spec does not order NaN. A comparison with one may keep either side, so a scan that meets one
+/// can end with any element, or with the value that it started from. `xs` is not empty.
+pub(super) fn extreme(xs: &[Num], choose: fn(Num, Num) -> Num) -> Choice {
+    let operands = || xs.iter().map(|x| x.saturated().operand());
+    let chosen = operands().fold(xs[0].saturated(), choose);
+    if xs.len() == 1 || !chosen.is_nan() {
+        return chosen.into();
+    }
+    chosen.or(operands().chain(starting_values(chosen.working(), choose)))
+}
+
+/// What a search for an extreme may start from: an infinity, or the end of the type's range.
+pub(super) fn starting_values(working: Working, choose: fn(Num, Num) -> Num) -> Vec<Num> {
+    let losing = |low, high| {
+        let (low, high) = (Num::new(working, low), Num::new(working, high));
+        if choose(low, high).value() == high.value() { low } else { high }
+    };
+    if let Some(range) = working.dtype.integer_range() {
+        return vec![losing(Scalar::Int(*range.start()), Scalar::Int(*range.end()))];
+    }
+    let ends = [f64::INFINITY, working.format().max(), FloatFormat::F32.max()];
+    ends.into_iter().map(|end| losing((-end).into(), end.into())).collect()
 }
 
 /// `xs` is not empty.

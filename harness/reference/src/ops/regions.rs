@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::interpolation::{Edge, Filter, Sampler, Taps};
 use super::reduction::extreme;
 use super::{Operator, op};
-use crate::arithmetic::Num;
+use crate::arithmetic::{Choice, Num};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::shape;
@@ -76,6 +76,10 @@ fn roi_align(call: &Call) -> Result<Value> {
         "max" => false,
         other => return Err(invalid!("`{other}` is not a pooling mode")),
     };
+    // The spec takes the largest sample. Its test takes the largest of the weighted corners that
+    // make up the samples.
+    let by_sample =
+        !average && call.reads("the largest sample is taken, and not the largest corner");
     let sampler = Sampler::new(call, x.dtype(), Filter::Linear, Edge::Clamp);
     let mut samples = 0usize;
     let mut along = |roi: usize, column: usize, count: usize, length: usize| {
@@ -109,35 +113,31 @@ fn roi_align(call: &Call) -> Result<Value> {
             .clone()
             .map(|(ys, xs)| sampler.blend(ys, |i| sampler.blend(xs, |j| pixel(i, j))));
         let y = match &values.collect::<Vec<_>>()[..] {
-            [] => Num::int(0).open_if(true),
-            values if average => call.math.mean(values.iter().copied()),
-            values => {
-                // The spec takes the largest sample. Its test takes the largest of the weighted
-                // corners that make up the samples. Only what they agree on is judged.
-                let largest = extreme(values, Num::max);
+            [] => call.number(x.dtype(), 0).or_if(true, [f64::NAN]),
+            values if average => call.math.mean(values.iter().copied()).into(),
+            values if by_sample => extreme(values, Num::max),
+            _ => {
                 let corners = points.flat_map(|(ys, xs)| {
-                    ys.iter().flat_map(move |y| xs.iter().map(move |x| (y, x)))
+                    let pairs = ys.iter().flat_map(move |y| xs.iter().map(move |x| (y, x)));
+                    let outside =
+                        (ys.is_empty() || xs.is_empty()).then(|| call.number(x.dtype(), 0));
+                    pairs.map(|(&(i, a), &(j, b))| a * b * pixel(i, j)).chain(outside)
                 });
-                let corner = corners
-                    .map(|(&(i, a), &(j, b))| a * b * pixel(i, j))
-                    .reduce(Num::max)
-                    .unwrap_or(largest);
-                let agreed = (corner.value() - largest.value()).abs() <= largest.bound();
-                if agreed { largest } else { corner.open_if(true) }
+                extreme(&corners.collect::<Vec<_>>(), Num::max)
             }
         };
         y.open_if(row.unsure || column.unsure)
     })
 }
 
-/// The pixels of one of `count` bins between two corners, both included. Then the most and the
-/// fewest that a backend may take, when it multiplies by a rounded bin size.
+/// The pixels of one of `count` bins between two corners, both included. Then the others that
+/// a backend may take, when it multiplies by a rounded bin size.
 fn pixel_bin(
     [first, last]: [Num; 2],
     bin: usize,
     count: usize,
     length: usize,
-) -> [Range<usize>; 3] {
+) -> Vec<Range<usize>> {
     let size = (last.value() - first.value() + 1.0).max(1.0);
     let edge = |bin: usize, round: fn(f64) -> f64, side: f64| {
         let exact = size * bin as f64 / count as f64;
@@ -146,8 +146,11 @@ fn pixel_bin(
             if f64::from(step as f32) == step { 0.0 } else { exact * f64::from(f32::EPSILON) };
         (first.value() + round(exact + side * slack)).clamp(0.0, length as f64) as usize
     };
-    [0.0, 1.0, -1.0]
-        .map(|outwards| edge(bin, f64::floor, -outwards)..edge(bin + 1, f64::ceil, outwards))
+    let sides = [(0.0, 0.0), (-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)];
+    let range = |(start, end)| edge(bin, f64::floor, start)..edge(bin + 1, f64::ceil, end);
+    let mut ranges = sides.map(range).to_vec();
+    ranges.dedup();
+    ranges
 }
 
 fn max_roi_pool(call: &Call) -> Result<Value> {
@@ -164,19 +167,17 @@ fn max_roi_pool(call: &Call) -> Result<Value> {
             [1, 2, 3, 4].map(|i| (rois.at(&[index[0], i]).widened() * scale).step(f64::round));
         let rows = pixel_bin([top, bottom], index[2], bins[0], height);
         let columns = pixel_bin([left, right], index[3], bins[1], width);
-        let [y, most, fewest] = [0, 1, 2].map(|reading| {
-            let row = |i| columns[reading].clone().map(move |j| [i, j]);
-            let pixels = rows[reading].clone().flat_map(row);
-            match &pixels
-                .map(|[i, j]| x.at(&[images[index[0]], index[1], i, j]))
-                .collect::<Vec<_>>()[..]
-            {
-                [] => call.number(x.dtype(), 0),
-                xs => extreme(xs, Num::max),
+        let largest = |rows: &Range<usize>, columns: &Range<usize>| {
+            let pixels = rows.clone().flat_map(|i| columns.clone().map(move |j| [i, j]));
+            let pixels = pixels.map(|[i, j]| x.at(&[images[index[0]], index[1], i, j]));
+            match &pixels.collect::<Vec<_>>()[..] {
+                [] => vec![call.number(x.dtype(), 0)],
+                xs => extreme(xs, Num::max).candidates().collect(),
             }
-        });
+        };
+        let each = rows.iter().flat_map(|rows| columns.iter().flat_map(|it| largest(rows, it)));
         let unsure =
             [left, top, right, bottom].iter().any(|at| at.bound() > 0.0 || !at.value().is_finite());
-        y.open_if(unsure || most.value() != fewest.value())
+        Choice::among(each).open_if(unsure)
     })
 }

@@ -46,7 +46,7 @@ fn reshape(call: &Call) -> Result<Value> {
 fn squeeze(call: &Call) -> Result<Value> {
     let x = call.input(0)?;
     let axes = match call.integers("axes")? {
-        Some(given) => shape::axes(&given, x.rank())?,
+        Some(given) => shape::axis_set(&given, x.rank())?,
         None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
     };
     for &axis in &axes {

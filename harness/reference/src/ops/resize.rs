@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use opgauge_onnx::DType;
 
-use super::interpolation::{Edge, Filter, Sampler};
+use super::interpolation::{Edge, Filter, Sampler, roundings};
 use super::{Operator, op};
-use crate::arithmetic::{Num, Working};
+use crate::arithmetic::{Choice, Num, Working};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::shape;
@@ -62,15 +62,21 @@ impl Axis {
         self.input == self.output && self.scale == 1.0 && self.region == [0.0, 1.0]
     }
 
-    /// Where an output position lies in the input, and whether the spec leaves that open.
-    fn coordinate(&self, transform: Transform, position: usize, working: Working) -> (Num, bool) {
+    /// Where an output position lies in the input.
+    fn coordinate(
+        &self,
+        call: &Call,
+        transform: Transform,
+        position: usize,
+        working: Working,
+    ) -> Num {
         let number = |x: f64| Num::new(working, x);
         let (x, scale) = (number(position as f64), number(self.scale));
         let (input, output) = (self.input as f64, self.output as f64);
         // The length before it is rounded to a whole number.
         let fractional = self.scale * input;
         let is_whole = (fractional - output).abs() <= output * f64::from(f32::EPSILON);
-        let coordinate = match transform {
+        match transform {
             Transform::PytorchHalfPixel | Transform::AlignCorners if self.output == 1 => {
                 number(0.0)
             }
@@ -90,8 +96,8 @@ impl Axis {
             Transform::AlignCorners if self.input == 1 => number(0.0),
             // The spec's text divides by the whole length, and its tests by the fractional one.
             Transform::AlignCorners => {
-                let length = if is_whole { output } else { fractional };
-                return (x / number((length - 1.0) / (input - 1.0)), !is_whole && position > 0);
+                let whole = is_whole || call.reads("`align_corners` divides by the whole length");
+                x / number((if whole { output } else { fractional } - 1.0) / (input - 1.0))
             }
             Transform::Crop => {
                 let [start, end] = self.region.map(number);
@@ -100,8 +106,7 @@ impl Axis {
                     _ => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (output - 1.0),
                 }
             }
-        };
-        (coordinate, false)
+        }
     }
 }
 
@@ -115,7 +120,7 @@ fn plan(call: &Call, shape: &[usize], transform: Transform) -> Result<Vec<Axis>>
     let unchanged = |&input: &usize| Axis { input, output: input, scale: 1.0, region: [0.0, 1.0] };
     let mut plan: Vec<_> = shape.iter().map(unchanged).collect();
     let axes = match call.optional_attribute::<Vec<i64>>("axes")? {
-        Some(axes) => shape::axes(&axes, shape.len())?,
+        Some(axes) => shape::unrepeated_axes(&axes, shape.len())?,
         None => (0..shape.len()).collect(),
     };
     if transform == Transform::Crop {
@@ -135,8 +140,11 @@ fn plan(call: &Call, shape: &[usize], transform: Transform) -> Result<Vec<Axis>>
             for (&axis, scale) in axes.iter().zip(scales) {
                 require!(scale > 0.0 && scale.is_finite(), "a scale cannot be {scale}");
                 let Axis { input, region: [start, end], .. } = plan[axis];
+                // The spec's text scales the region, and ONNX's shape inference the whole input.
+                let whole = end - start == 1.0 || call.reads("`roi` does not change the size");
                 // The product is an f32, in which 10 × 0.7 is 7.
-                let output = (input as f64 * (end - start) * scale) as f32 as usize;
+                let output =
+                    (input as f64 * if whole { 1.0 } else { end - start } * scale) as f32 as usize;
                 plan[axis] = Axis { output, scale, ..plan[axis] };
             }
         }
@@ -166,11 +174,11 @@ fn plan(call: &Call, shape: &[usize], transform: Transform) -> Result<Vec<Axis>>
     Ok(plan)
 }
 
-/// An axis that changes, with the coordinate of each output position and whether that is open.
+/// An axis that changes, with the coordinate of each output position.
 struct Change {
     axis: usize,
     sizes: Axis,
-    coordinates: Vec<(Num, bool)>,
+    coordinates: Vec<Num>,
 }
 
 fn resize(call: &Call) -> Result<Value> {
@@ -183,7 +191,7 @@ fn resize(call: &Call) -> Result<Value> {
     // Scales are f32 whatever the tensor's type, so coordinates need be no better.
     let working = call.working(DType::F32).accumulator();
     let change = |(axis, sizes): (usize, Axis)| {
-        let coordinates = (0..sizes.output).map(|i| sizes.coordinate(transform, i, working));
+        let coordinates = (0..sizes.output).map(|i| sizes.coordinate(call, transform, i, working));
         Change { axis, sizes, coordinates: coordinates.collect() }
     };
     let changes: Vec<_> =
@@ -194,18 +202,22 @@ fn resize(call: &Call) -> Result<Value> {
         "cubic" => interpolate(call, x, &changes, Filter::Cubic(call.attribute("cubic_coeff_a")?))?,
         other => return Err(invalid!("`{other}` is not an interpolation mode")),
     };
+    if transform != Transform::Crop {
+        return Ok(y);
+    }
     let filler = call.optional_attribute::<f64>("extrapolation_value")?.unwrap_or(0.0);
+    let filler = call.number(x.dtype(), filler);
     Value::from_fn(x.dtype(), &shape, |index| {
-        changes.iter().fold(y.at(index), |y, change| {
-            let (at, open) = change.coordinates[index[change.axis]];
-            if transform != Transform::Crop {
-                return y.open_if(open);
-            }
+        changes.iter().fold(y.choice(shape::offset(&shape, index)), |y, change| {
+            let at = change.coordinates[index[change.axis]];
             let before = at.compare(at.constant(0), Ordering::is_lt);
             let after = at.compare(at.constant(change.sizes.input - 1), Ordering::is_gt);
+            // Rounding decides on which side of the border a position on it falls.
             match (before.is_true() || after.is_true(), before.bound() + after.bound() > 0.0) {
-                (true, unsure) => call.number(x.dtype(), filler).open_if(unsure),
-                (false, unsure) => y.open_if(unsure),
+                (true, true) => filler.or(y.candidates()),
+                (true, false) => filler.into(),
+                (false, true) => y.then(|y| y.or([filler])),
+                (false, false) => y,
             }
         })
     })
@@ -220,19 +232,25 @@ fn nearest(call: &Call, x: &Value, shape: &[usize], changes: &[Change]) -> Resul
         Some("round_prefer_ceil") => |x| (x + 0.5).floor(),
         Some(other) => return Err(invalid!("`{other}` is not a `nearest_mode`")),
     };
+    let pixels = |Change { sizes, coordinates, .. }: &Change| {
+        // When the early versions shrink an image, their tests round up and most backends down.
+        let up = mode.is_none() && sizes.scale < 1.0 && call.reads("shrinking rounds up");
+        let (round, last) = (if up { f64::ceil } else { round }, (sizes.input - 1) as f64);
+        let pixel = |&at: &Num| roundings(at, |at| round(at).clamp(0.0, last));
+        coordinates.iter().map(pixel).collect::<Vec<_>>()
+    };
+    let pixels: Vec<_> = changes.iter().map(pixels).collect();
     let strides = shape::strides(x.shape());
     Value::from_fn(x.dtype(), shape, |index| {
-        let (mut offset, mut open) = (shape::offset(x.shape(), index), false);
-        for Change { axis, sizes, coordinates } in changes {
-            let (at, last) = (coordinates[index[*axis]].0, (sizes.input - 1) as f64);
-            let pixel = at.step(|at| round(at).clamp(0.0, last));
-            // When the early versions shrink an image, their tests round up and most backends down.
-            let disputed = mode.is_none() && sizes.scale < 1.0 && at.value().fract() != 0.0;
-            open |= pixel.bound() > 0.0 || disputed;
-            offset =
-                offset - index[*axis] * strides[*axis] + pixel.value() as usize * strides[*axis];
-        }
-        x.get(offset).open_if(open)
+        let start = Choice::from(Num::int(shape::offset(x.shape(), index)));
+        let offsets = changes.iter().zip(&pixels).fold(start, |offsets, (change, pixels)| {
+            let (i, stride) = (index[change.axis], strides[change.axis] as i128);
+            let moved = |from: Num, to: Num| from.integer() + (to.integer() - i as i128) * stride;
+            offsets.then(|from| {
+                pixels[i].clone().then(|to| Num::int(moved(from, to)).after(from).after(to))
+            })
+        });
+        offsets.then(|offset| x.get(offset.integer() as usize).open_if(offset.is_open()))
     })
 }
 
@@ -247,7 +265,7 @@ fn interpolate(call: &Call, x: &Value, changes: &[Change], filter: Filter) -> Re
         shape::checked_count(&[sizes.output, stretch as usize])?;
         let taps: Vec<_> = coordinates
             .iter()
-            .map(|&(at, _)| sampler.stretched_taps(at, sizes.input, stretch))
+            .map(|&at| sampler.stretched_taps(at, sizes.input, stretch))
             .collect();
         y = y.map_lines(x.dtype(), *axis, sizes.output, |line| {
             taps.iter().map(|taps| sampler.blend(taps, |i| line[i])).collect()

@@ -2,10 +2,11 @@
 
 use opgauge_onnx::DType;
 
+use super::arithmetic::OVERFLOWS;
 use super::gather::{Addresses, by_element, by_tuple};
 use super::reduction::{extreme, product};
 use super::{Operator, op};
-use crate::arithmetic::{Math, Num};
+use crate::arithmetic::{Choice, Math, Num};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::shape;
@@ -19,18 +20,19 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 /// Combines an element with the updates that address it, which follow it in the slice.
-type Reduction = fn(&Math, &[Num]) -> Num;
+type Reduction = fn(&Math, &[Num]) -> Choice;
 
 fn reduction(call: &Call, dtype: DType) -> Result<Reduction> {
     let name = call.optional_attribute::<String>("reduction")?;
     let largest: Reduction = |_, group| extreme(group, Num::max);
     let smallest: Reduction = |_, group| extreme(group, Num::min);
     Ok(match (name.as_deref().unwrap_or("none"), dtype) {
-        ("none", _) => |_, group| replaced(&group[1..]),
+        // Any of several updates may be the last to be written.
+        ("none", _) => |_, group| Choice::among(group[1..].iter().rev().copied()),
         ("add", DType::Bool) => largest,
         ("mul", DType::Bool) => smallest,
         ("add", _) => total,
-        ("mul", _) => |_, group| product(group),
+        ("mul", _) => |_, group| product(group).into(),
         ("max", _) if call.version() >= 18 => largest,
         ("min", _) if call.version() >= 18 => smallest,
         ("mean", _) if call.version() >= 29 && dtype != DType::Bool => mean,
@@ -38,32 +40,25 @@ fn reduction(call: &Call, dtype: DType) -> Result<Reduction> {
     })
 }
 
-/// Any of several updates may be the last to be written.
-fn replaced(updates: &[Num]) -> Num {
-    let last = updates[updates.len() - 1];
-    last.open_if(updates.len() > 1 && updates.iter().any(|other| other.scalar() != last.scalar()))
-}
-
 /// The spec adds each update into the output, so a narrow type may round at every one.
-fn total(math: &Math, group: &[Num]) -> Num {
+fn total(math: &Math, group: &[Num]) -> Choice {
     let (sum, working) = (math.sum(group.iter().copied()), group[0].working());
     if sum.working() == working || group.len() <= 2 {
-        return sum;
+        return sum.into();
     }
     let magnitudes: f64 = group.iter().map(|term| term.value().abs()).sum();
     sum.allowing((group.len() - 2) as f64 * working.rounding(magnitudes))
-        .open_if(magnitudes.is_finite() && working.overflows(magnitudes))
+        .or_if(magnitudes.is_finite() && working.overflows(magnitudes), OVERFLOWS)
 }
 
 /// Integers round down, and their sum need not fit their type.
-fn mean(math: &Math, group: &[Num]) -> Num {
+fn mean(math: &Math, group: &[Num]) -> Choice {
     if group[0].is_float() {
-        let sum = total(math, group);
-        return sum / sum.constant(group.len());
+        return total(math, group).then(|sum| sum / sum.constant(group.len()));
     }
     let sum: i128 = group.iter().map(|term| term.integer()).sum();
     let in_doubt = group.iter().any(|term| term.bound() > 0.0);
-    group[0].constant(sum.div_euclid(group.len() as i128)).open_if(in_doubt)
+    group[0].constant(sum.div_euclid(group.len() as i128)).open_if(in_doubt).into()
 }
 
 fn write(call: &Call, addresses: Addresses) -> Result<Value> {
@@ -81,16 +76,13 @@ fn write(call: &Call, addresses: Addresses) -> Result<Value> {
     let mut writes: Vec<_> = targets.into_iter().zip(0..).collect();
     writes.sort_unstable();
     shape::checked_count(data.shape())?;
-    let mut elements: Vec<_> = data.iter().collect();
-    let mut group = Vec::new();
-    for same_target in writes.chunk_by(|a, b| a.0 == b.0) {
-        let element = &mut elements[same_target[0].0];
-        group.clear();
-        group.push(*element);
-        group.extend(same_target.iter().map(|&(_, update)| updates.get(update)));
-        *element = reduce(call.math, &group);
-    }
-    Value::new(data.dtype(), data.shape(), elements)
+    let written = writes.chunk_by(|a, b| a.0 == b.0).map(|same_target| {
+        let target = same_target[0].0;
+        let updates = same_target.iter().map(|&(_, update)| updates.get(update));
+        let group: Vec<_> = std::iter::once(data.get(target)).chain(updates).collect();
+        (target, reduce(call.math, &group))
+    });
+    data.clone().replacing(&written.collect::<Vec<_>>())
 }
 
 fn tensor_scatter(call: &Call) -> Result<Value> {

@@ -87,7 +87,7 @@ fn slice(call: &Call) -> Result<Value> {
     );
     let mut shape = x.shape().to_vec();
     let mut walks = vec![(0, 1); x.rank()];
-    for (i, axis) in shape::axes(&axes, x.rank())?.into_iter().enumerate() {
+    for (i, axis) in shape::unrepeated_axes(&axes, x.rank())?.into_iter().enumerate() {
         let (size, step) = (shape[axis] as i64, steps[i]);
         require!(step != 0, "a step must not be zero");
         let [start, end] = [starts[i], ends[i]].map(|n| if n < 0 { n + size } else { n });

@@ -1,7 +1,7 @@
 //! Softmax and its relatives, which before opset 13 flatten their input at the axis.
 
 use super::{Operator, op};
-use crate::arithmetic::{Math, Num};
+use crate::arithmetic::{Choice, Math, Num};
 use crate::call::Call;
 use crate::error::Result;
 use crate::shape;
@@ -13,7 +13,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     op("Softmax", |call| by_rows(call, |row| softmax(call.math, row))).within(0.0, 1.0),
 ];
 
-fn by_rows(call: &Call, row: impl Fn(&[Num]) -> Vec<Num> + Sync) -> Result<Value> {
+fn by_rows<E: Into<Choice>>(call: &Call, row: impl Fn(&[Num]) -> Vec<E> + Sync) -> Result<Value> {
     let x = call.input(0)?;
     let axis = shape::axis(call.attribute("axis")?, x.rank())?;
     if call.version() >= 13 {
@@ -44,12 +44,14 @@ pub(super) fn log_softmax(math: &Math, row: &[Num]) -> Vec<Num> {
     shifted.iter().map(|&x| x - log_total).collect()
 }
 
-/// One at the first maximum. The spec does not order NaN.
-fn hardmax(row: &[Num]) -> Vec<Num> {
+/// One at the first maximum. The spec does not order NaN, so with one, any element may be that.
+fn hardmax(row: &[Num]) -> Vec<Choice> {
     let first =
         (0..row.len()).reduce(|best, i| if row[i].value() > row[best].value() { i } else { best });
     let Some(first) = first else { return Vec::new() };
-    let in_doubt =
-        row.iter().enumerate().any(|(i, x)| x.is_nan() || (i != first && x.is_near(row[first])));
-    (0..row.len()).map(|i| row[i].constant(i == first).open_if(in_doubt)).collect()
+    let unordered = row.iter().any(|x| x.is_nan());
+    let rivals = |i: usize| i != first && row[i].is_near(row[first]);
+    let contested = (0..row.len()).any(rivals);
+    let in_doubt = |i: usize| unordered || rivals(i) || (contested && i == first);
+    (0..row.len()).map(|i| row[i].constant(i == first).or_if(in_doubt(i), [0.0, 1.0])).collect()
 }

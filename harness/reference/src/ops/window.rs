@@ -1,7 +1,7 @@
 //! The geometry of a window that slides over spatial axes, for convolutions and pools.
 
 use crate::call::Call;
-use crate::error::{Result, invalid, require};
+use crate::error::{Result, covers, invalid, require};
 use crate::shape;
 use crate::value::Value;
 
@@ -14,6 +14,8 @@ pub(super) struct Sweep {
     pub dilation: usize,
     pub pad_before: usize,
     pub pad_after: usize,
+    /// The pixels before the first stop, where the padding is negative.
+    skipped: usize,
     /// How many places the window stops at.
     pub stops: usize,
 }
@@ -61,9 +63,10 @@ pub(super) fn spatial_shape(x: &Value) -> Result<&[usize]> {
     Ok(&x.shape()[2..])
 }
 
-/// An attribute with `count` sizes, all `default` if it is omitted.
+/// An attribute with `count` sizes, all `default` if it is omitted or empty.
 fn per_axis(call: &Call, name: &str, count: usize, default: usize) -> Result<Vec<usize>> {
-    let sizes = call.optional_attribute(name)?.unwrap_or_else(|| vec![default; count]);
+    let given = call.optional_attribute::<Vec<usize>>(name)?.filter(|sizes| !sizes.is_empty());
+    let sizes = given.unwrap_or_else(|| vec![default; count]);
     require!(sizes.len() == count, "`{name}` must have {count} values, not {}", sizes.len());
     let allowed = default.min(1)..=i32::MAX as usize;
     require!(sizes.iter().all(|size| allowed.contains(size)), "`{name}` cannot be {sizes:?}");
@@ -78,7 +81,7 @@ impl Sweep {
             kernel.len() == rank && kernel.iter().all(|size| (1..=limit).contains(size)),
             "a kernel of {kernel:?} does not suit {sizes:?}"
         );
-        require!(sizes.iter().all(|&size| size <= limit), "an image of {sizes:?} is too large");
+        covers!(sizes.iter().all(|&size| size <= limit), "an image of {sizes:?} is too large");
         let (strides, dilations) =
             (per_axis(call, "strides", rank, 1)?, per_axis(call, "dilations", rank, 1)?);
         let mut pads = per_axis(call, "pads", 2 * rank, 0)?;
@@ -92,6 +95,7 @@ impl Sweep {
             dilation: dilations[axis],
             pad_before: pads[axis],
             pad_after: pads[rank + axis],
+            skipped: 0,
             stops: 0,
         };
         Ok((0..rank).map(sweep).collect())
@@ -104,7 +108,7 @@ impl Sweep {
 
     /// Where a tap falls, counted from the start of the padding.
     pub fn padded_position(&self, stop: usize, tap: usize) -> usize {
-        stop * self.stride + tap * self.dilation
+        self.skipped + stop * self.stride + tap * self.dilation
     }
 
     pub fn padded_length(&self) -> usize {
@@ -116,7 +120,7 @@ impl Sweep {
     }
 
     fn visitor(&self, position: usize, tap: usize) -> Option<usize> {
-        let start = (position + self.pad_before).checked_sub(tap * self.dilation)?;
+        let start = (position + self.pad_before).checked_sub(self.padded_position(0, tap))?;
         Some(start / self.stride).filter(|&stop| start % self.stride == 0 && stop < self.stops)
     }
 }
@@ -125,61 +129,98 @@ impl Window {
     /// Over an image of these sizes. Reads `strides`, `dilations`, `pads`, `auto_pad` and `ceil_mode`.
     pub fn new(call: &Call, image: &[usize], kernel: &[usize]) -> Result<Self> {
         let auto_pad = AutoPad::of(call)?;
-        // With automatic padding, the spec's sizes come to the same in either mode.
-        let ceil =
-            auto_pad == AutoPad::NotSet && call.optional_attribute("ceil_mode")? == Some(true);
+        let ceil_mode = call.optional_attribute("ceil_mode")? == Some(true);
         let mut sweeps = Sweep::stated(call, image, kernel)?;
         for (sweep, &image) in sweeps.iter_mut().zip(image) {
             sweep.image = image;
-            if auto_pad.is_same() {
+            if auto_pad.is_same() && image > 0 {
                 let needed = sweep.span(image.div_ceil(sweep.stride));
                 (sweep.pad_before, sweep.pad_after) = auto_pad.split(needed.saturating_sub(image));
             }
-            let (reach, overhang) = (sweep.span(1), if ceil { sweep.stride - 1 } else { 0 });
-            let travel = (sweep.padded_length() + overhang).checked_sub(reach);
+            // A window that is at most a stride too long stops nowhere, and the output is empty.
+            let reach = sweep.span(1);
+            let travel = (sweep.padded_length() + sweep.stride).checked_sub(reach);
             let travel = travel
                 .ok_or_else(|| invalid!("a window of {reach} does not fit an axis of {image}"))?;
-            sweep.stops = travel / sweep.stride + 1;
-            // Opset 22 says so, and earlier ones give such a window no value.
-            if ceil && (sweep.stops - 1) * sweep.stride >= sweep.pad_before + image {
+            // With automatic padding the spec's sizes are the same in either mode, and those of
+            // ONNX's shape inference are not.
+            let ceil = ceil_mode
+                && (auto_pad == AutoPad::NotSet
+                    || (travel % sweep.stride != 0
+                        && call.reads("`ceil_mode` applies with `auto_pad`")));
+            sweep.stops = if ceil { travel.div_ceil(sweep.stride) } else { travel / sweep.stride };
+            // Opset 22 drops such a window. Earlier ones count it in the size, and give it no value.
+            let past_the_image =
+                sweep.stops > 0 && (sweep.stops - 1) * sweep.stride >= sweep.pad_before + image;
+            if ceil
+                && past_the_image
+                && (call.version() >= 22 || !call.reads("the last window may start past the image"))
+            {
                 sweep.stops -= 1;
             }
         }
         Ok(Self { sweeps })
     }
 
+    /// As [`Self::new`], for a pool, whose spec lets automatic padding be negative.
+    pub fn pooling(call: &Call, image: &[usize], kernel: &[usize]) -> Result<Self> {
+        let mut window = Self::new(call, image, kernel)?;
+        if AutoPad::of(call)?.is_same() {
+            window.skip(call, |_, sweep| sweep.image.saturating_sub(sweep.span(sweep.stops)));
+        }
+        Ok(window)
+    }
+
     /// Over the image that a transposed operator makes from these sizes. Reads `output_padding` and
-    /// `output_shape` too. The flag is false if the spec does not settle where the padding goes.
-    pub fn transposed(call: &Call, stops: &[usize], kernel: &[usize]) -> Result<(Self, bool)> {
+    /// `output_shape` too.
+    pub fn transposed(call: &Call, stops: &[usize], kernel: &[usize]) -> Result<Self> {
         let (auto_pad, rank) = (AutoPad::of(call)?, stops.len());
         let extra = per_axis(call, "output_padding", rank, 0)?;
         let stated = call.optional_attribute::<Vec<usize>>("output_shape")?;
         let stated = stated.map(|_| per_axis(call, "output_shape", rank, 1)).transpose()?;
-        let (mut sweeps, mut settled) = (Sweep::stated(call, stops, kernel)?, true);
+        let mut sweeps = Sweep::stated(call, stops, kernel)?;
+        let full = |axis: usize, sweep: &Sweep| sweep.span(stops[axis]) + extra[axis];
         for (axis, sweep) in sweeps.iter_mut().enumerate() {
             sweep.stops = stops[axis];
-            let full = sweep.span(sweep.stops) + extra[axis];
+            let full = full(axis, sweep);
             let same = auto_pad.is_same().then_some(sweep.stops * sweep.stride);
             if let Some(image) = stated.as_ref().map(|stated| stated[axis]).or(same) {
-                let total = full.saturating_sub(image);
-                (sweep.pad_before, sweep.pad_after) = auto_pad.split(total);
+                let (before, after) = auto_pad.split(full.saturating_sub(image));
+                // Before opset 11, the spec's text and its formula take opposite sides.
+                let swapped = before != after
+                    && call.version() < 11
+                    && call.reads("the odd unit of padding is on the other side");
+                (sweep.pad_before, sweep.pad_after) =
+                    if swapped { (after, before) } else { (before, after) };
                 sweep.image = image;
-                // One position too many goes at the end, as in the official tests; of more, the spec
-                // says nothing. Before opset 11 its text and its formula take opposite sides.
-                settled &= image <= full + 1 && (call.version() >= 11 || total % 2 == 0);
             } else {
                 let image = full.checked_sub(sweep.pad_before + sweep.pad_after);
                 sweep.image = image.ok_or_else(|| invalid!("`pads` exceed an axis of {full}"))?;
             }
         }
-        Ok((Self { sweeps }, settled))
+        let mut window = Self { sweeps };
+        window.skip(call, |axis, sweep| sweep.image.saturating_sub(full(axis, sweep)));
+        Ok(window)
     }
 
-    /// Whether automatic padding comes to less than −1 on some axis. The pools' spec gives that
-    /// formula and no floor, so a backend may crop the image at both ends, or pad nothing.
-    pub fn may_crop(&self, call: &Call) -> Result<bool> {
-        let spare = |sweep: &Sweep| sweep.span(sweep.stops) + 1 < sweep.image;
-        Ok(AutoPad::of(call)?.is_same() && self.sweeps.iter().any(spare))
+    /// Places the pixels of each axis that no stop covers. One goes at the end, as in the official
+    /// tests. More are also what the spec's formula for the padding makes of a negative total,
+    /// however its halving is rounded.
+    fn skip(&mut self, call: &Call, spare: impl Fn(usize, &Sweep) -> usize) {
+        let spare: Vec<_> =
+            self.sweeps.iter().enumerate().map(|(axis, it)| spare(axis, it)).collect();
+        let half: fn(usize) -> usize = if spare.iter().all(|&spare| spare < 2) {
+            return;
+        } else if call.reads("negative padding is split, with the odd pixel at the end") {
+            |spare| spare / 2
+        } else if call.reads("negative padding is split, with the odd pixel at the start") {
+            |spare| spare.div_ceil(2)
+        } else if call.reads("negative padding is split, with the smaller part at the start") {
+            |spare| spare.saturating_sub(1) / 2
+        } else {
+            return;
+        };
+        self.sweeps.iter_mut().zip(spare).for_each(|(sweep, spare)| sweep.skipped = half(spare));
     }
 
     pub fn image_shape(&self) -> Vec<usize> {

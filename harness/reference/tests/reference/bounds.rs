@@ -4,7 +4,9 @@ use approx::assert_relative_eq;
 use opgauge_onnx::{DType, power_of_two};
 use opgauge_reference::ErrorModel;
 
-use crate::graph::{bounds, f32s, model, node, rounding_only, run, run_model, tensor, values};
+use crate::graph::{
+    allowed, bounds, f32s, model, node, rounding_only, run, run_model, tensor, values,
+};
 
 const U: f64 = power_of_two(-24);
 
@@ -46,12 +48,12 @@ fn f16_sums_accumulate_in_f32_and_round_once() {
 }
 
 #[test]
-fn integer_overflow_and_division_by_zero_are_open() {
+fn an_integer_that_overflows_wraps_or_saturates_and_one_divided_by_zero_is_open() {
     let i8s = |values: &[i32]| tensor(DType::I8, &[3], values);
-    let open =
-        |op| bounds(&run(14, node(op, "a b", "y"), &[i8s(&[127, -128, -7]), i8s(&[0, -1, 2])]));
-    assert_eq!(open("Div"), [f64::INFINITY, f64::INFINITY, 0.0]);
-    assert_eq!(open("Add"), [0.0, f64::INFINITY, 0.0]);
+    let result = |op| run(14, node(op, "a b", "y"), &[i8s(&[127, -128, -7]), i8s(&[0, -1, 2])]);
+    assert_eq!(bounds(&result("Div")), [f64::INFINITY, 0.0, 0.0]);
+    assert_eq!(allowed(&result("Div"), 1), [-128.0, 127.0]);
+    assert_eq!(allowed(&result("Add"), 1), [127.0, -128.0]);
 }
 
 #[test]

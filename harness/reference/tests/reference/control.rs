@@ -48,7 +48,7 @@ fn a_loop_with_no_trips_keeps_its_state_and_stacks_nothing() {
 #[test]
 fn an_endless_loop_is_refused_before_it_starts_if_that_can_be_seen_and_at_the_limit_if_not() {
     let refusal = |condition| match try_run(13, doubling("a b c", condition), &operands(i64::MAX)) {
-        Err(Error::Invalid(cause)) => cause,
+        Err(Error::Declined(cause)) => cause,
         other => panic!("{other:?}"),
     };
     assert!(refusal(node("Identity", "go", "again")).contains("would run past the limit of 32768"));

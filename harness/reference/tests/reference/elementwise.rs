@@ -6,7 +6,7 @@ use opgauge_onnx::proto::AttributeValue::{Float, Int, String as Text};
 use opgauge_onnx::{Scalar, Tensor};
 use opgauge_reference::Error;
 
-use crate::graph::{bounds, f32s, node, run, tensor, try_run, values};
+use crate::graph::{allowed, bounds, f32s, node, run, tensor, try_run, values};
 
 const INF: f64 = f64::INFINITY;
 
@@ -20,12 +20,12 @@ fn clip_takes_attributes_before_opset_11_and_gives_max_when_the_limits_cross() {
 }
 
 #[test]
-fn nan_is_open_in_max_and_relu_but_passes_through_leaky_relu() {
+fn relu_may_turn_nan_into_zero_and_leaky_relu_may_not() {
     let x = [f32s(&[2], &[f64::NAN, 1.0])];
-    assert_eq!(bounds(&run(13, node("Max", "a a", "y"), &x)), [INF, 0.0]);
-    assert_eq!(bounds(&run(13, node("Relu", "a", "y"), &x)), [INF, 0.0]);
+    assert_eq!(allowed(&run(13, node("Max", "a a", "y"), &x), 0).len(), 1);
+    assert_eq!(allowed(&run(13, node("Relu", "a", "y"), &x), 0)[1..], [0.0]);
     let leaky = run(13, node("LeakyRelu", "a", "y"), &x);
-    assert!(values(&leaky)[0].is_nan() && bounds(&leaky) == [0.0; 2]);
+    assert!(values(&leaky)[0].is_nan() && leaky.alternatives.is_empty());
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_shift_by_the_width_is_settled_only_from_opset_28() {
         let right = node("BitShift", "a b", "y").with("direction", Text("RIGHT".into()));
         run(opset, right, &[Tensor::scalar(dtype, x), tensor(dtype, &[2], &[1, 8])])
     };
-    assert_eq!(bounds(&shift(11, U8, 200)), [0.0, INF]);
+    assert_eq!([11, 28].map(|opset| allowed(&shift(opset, U8, 200), 1).len()), [2, 1]);
     assert_eq!(values(&shift(28, U8, 200)), [100.0, 0.0]);
     assert_eq!(values(&shift(28, I8, -5)), [-3.0, -1.0]);
 }

@@ -65,3 +65,9 @@ pub fn values(output: &Expected) -> Vec<f64> {
 pub fn bounds(output: &Expected) -> Vec<f64> {
     output.elements().map(|element| element.bound).collect()
 }
+
+/// Everything that one element may be, the reference's own answer first.
+pub fn allowed(output: &Expected, offset: usize) -> Vec<f64> {
+    let others = output.alternatives.iter().filter(|(at, _)| *at == offset).map(|(_, it)| *it);
+    std::iter::once(output.get(offset)).chain(others).map(|it| it.value.to_f64()).collect()
+}

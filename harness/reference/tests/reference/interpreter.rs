@@ -1,9 +1,9 @@
 //! Model-local functions, and what is said of models that cannot run.
 
 use opgauge_onnx::DType;
-use opgauge_onnx::proto::AttributeValue::Int;
+use opgauge_onnx::proto::AttributeValue::{Float, Int};
 use opgauge_onnx::proto::{AttributeProto, FunctionProto, NodeProto};
-use opgauge_reference::Error::{Invalid, Unsupported};
+use opgauge_reference::Error::{Declined, Invalid, Unsupported};
 
 use crate::graph::{f32s, model, node, rounding_only, run_model, tensor, try_run, values};
 
@@ -45,11 +45,11 @@ fn a_function_takes_its_callers_attributes_and_omitted_inputs() {
 }
 
 #[test]
-fn a_function_that_calls_itself_meets_the_nesting_limit() {
+fn a_function_that_calls_itself_is_invalid() {
     let mut model = model(14, vec![local("Again", "a")], 1);
     model.functions.push(function("Again", local("Again", "x")));
     let error = run_model(&model, &[f32s(&[], &[1.0])], &rounding_only()).unwrap_err();
-    assert!(matches!(error, Invalid(message) if message.contains("limit of 32")));
+    assert!(matches!(error, Invalid(message) if message.contains("calls itself")));
 }
 
 #[test]
@@ -78,4 +78,34 @@ fn a_valid_model_beyond_the_reference_is_unsupported() {
     for node in [local("Custom", "a"), node("RandomNormalLike", "a", "y")] {
         assert!(matches!(try_run(13, node, &[f32s(&[], &[1.0])]), Err(Unsupported(_))));
     }
+}
+
+#[test]
+fn empty_names_at_the_end_of_a_node_are_omitted_inputs_and_outputs() {
+    let [x, one, zero] = [3.0, 1.0, 0.0].map(|value| f32s(&[1], &[value]));
+    let batch = node("BatchNormalization", "a b c c b", "y _ _ _ _").with("epsilon", Float(0.0));
+    let mut normalizing = model(9, vec![batch], 3);
+    normalizing.graph.output.truncate(1);
+    let inputs = [x.clone().reshape(vec![1, 1]).unwrap(), one.clone(), zero];
+    assert_eq!(values(&run_model(&normalizing, &inputs, &rounding_only()).unwrap()[0]), [3.0]);
+    assert_eq!(values(&try_run(13, node("Sum", "a b _", "y"), &[x, one]).unwrap()[0]), [4.0]);
+}
+
+#[test]
+fn a_repeated_axis_is_reduced_once_and_leaves_a_slice_undefined() {
+    let list = |values: &[i64]| tensor(DType::I64, &[values.len()], values);
+    let x = f32s(&[1, 3], &[1.0, 2.0, 4.0]);
+    let sum = try_run(13, node("ReduceSum", "a b", "y"), &[x.clone(), list(&[1, -1])]);
+    assert_eq!(values(&sum.unwrap()[0]), [7.0]);
+    let squeezed = try_run(13, node("Squeeze", "a b", "y"), &[x.clone(), list(&[0, -2])]);
+    assert_eq!(squeezed.unwrap()[0].shape, [3]);
+    let slice = try_run(13, node("Slice", "a b b b", "y"), &[x, list(&[1, 1])]);
+    assert!(matches!(slice, Err(Declined(cause)) if cause.contains("undefined")));
+}
+
+#[test]
+fn a_result_past_the_limit_on_elements_is_declined() {
+    let shape = tensor(DType::I64, &[2], &[1 << 14, 1 << 14]);
+    let filled = try_run(13, node("ConstantOfShape", "a", "y"), &[shape]);
+    assert!(matches!(filled, Err(Declined(cause)) if cause.contains("over the limit")));
 }

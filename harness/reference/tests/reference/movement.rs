@@ -4,9 +4,7 @@ use opgauge_onnx::proto::AttributeValue::{Int, Ints, String as Text};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::Error;
 
-use crate::graph::{bounds, f32s, node, run, tensor, try_run, values};
-
-const OPEN: f64 = f64::INFINITY;
+use crate::graph::{allowed, bounds, f32s, node, run, tensor, try_run, values};
 
 fn list(values: &[i64]) -> Tensor {
     tensor(DType::I64, &[values.len()], values)
@@ -30,7 +28,7 @@ fn slice_clamps_limits_and_steps_of_any_size() {
 }
 
 #[test]
-fn pad_reflects_repeatedly_and_opens_what_depends_on_when_it_crops() {
+fn pad_reflects_repeatedly_and_crops_first() {
     let pad = |mode: &str, pads: &[i64]| {
         let pad = node("Pad", "a b", "y").with("mode", Text(mode.into()));
         run(19, pad, &[f32s(&[3], &[1.0, 2.0, 3.0]), list(pads)])
@@ -38,7 +36,7 @@ fn pad_reflects_repeatedly_and_opens_what_depends_on_when_it_crops() {
     assert_eq!(values(&pad("reflect", &[5, 0])), [2.0, 1.0, 2.0, 3.0, 2.0, 1.0, 2.0, 3.0]);
     assert_eq!(values(&pad("edge", &[-1, 2])), [2.0, 3.0, 3.0, 3.0]);
     assert_eq!(bounds(&pad("edge", &[-1, 2])), [0.0; 4]);
-    assert_eq!(bounds(&pad("wrap", &[-1, 1])), [0.0, 0.0, OPEN]);
+    assert_eq!(values(&pad("wrap", &[-1, 1])), [2.0, 3.0, 2.0]);
 }
 
 #[test]
@@ -64,10 +62,10 @@ fn a_range_whose_length_hangs_on_rounding_is_not_judged() {
 }
 
 #[test]
-fn a_scatter_opens_only_the_target_that_it_writes_twice() {
+fn a_target_that_a_scatter_writes_twice_holds_either_update() {
     let inputs = [digits(), list(&[1, -4, 3]), f32s(&[3], &[7.0, 8.0, 9.0])];
     let y = run(13, node("ScatterElements", "a b c", "y"), &inputs);
-    assert_eq!(bounds(&y), [0.0, OPEN, 0.0, 0.0, 0.0]);
+    assert_eq!(allowed(&y, 1), [8.0, 7.0]);
     assert_eq!(values(&y)[2..], [2.0, 9.0, 4.0]);
 }
 

@@ -5,7 +5,7 @@ use opgauge_onnx::proto::NodeProto;
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::{Error, Expected};
 
-use crate::graph::{bounds, f32s, node, run, tensor, try_run, values};
+use crate::graph::{allowed, bounds, f32s, node, run, tensor, try_run, values};
 
 const INF: f64 = f64::INFINITY;
 
@@ -25,13 +25,13 @@ fn size(n: i64) -> Tensor {
 }
 
 #[test]
-fn a_short_sequence_is_reversed_from_its_own_end_and_its_padding_is_open() {
+fn a_short_sequence_is_reversed_from_its_own_end() {
     let rnn = linear(node("RNN", "a b c _ d", "y h"), 1).with("direction", Text("reverse".into()));
     let [w, r] = [1.0, 10.0].map(|weight| f32s(&[1, 1, 1], &[weight]));
     let x = f32s(&[3, 1, 1], &[1.0, 2.0, f64::NAN]);
     let outputs = try_run(14, rnn, &[x, w, r, tensor(DType::I32, &[1], &[2])]).unwrap();
     assert_eq!(values(&outputs[0])[..2], [21.0, 2.0]);
-    assert_eq!(bounds(&outputs[0])[2], INF);
+    assert_eq!(allowed(&outputs[0], 2), [0.0, 21.0]);
     assert_eq!(values(&outputs[1]), [21.0]);
 }
 
@@ -63,25 +63,25 @@ fn only_activations_with_a_parameter_consume_one() {
 }
 
 #[test]
-fn clip_leaves_the_stored_cell_alone_and_admits_both_readings_of_its_activation() {
-    // Every gate is clipped from 3 to 1, so C = 1 · 5 + 1 · 1, and H is 6, or 1 if C is clipped.
+fn clip_leaves_the_stored_cell_alone() {
+    // Every gate is clipped from 3 to 1, so C = 1 · 5 + 1 · 1, and H is 6.
     let lstm = linear(node("LSTM", "a b c _ _ _ d", "y h cell"), 3).with("clip", Float(1.0));
     let [x, cell] = [3.0, 5.0].map(|value| f32s(&[1, 1, 1], &[value]));
     let weights = f32s(&[1, 4, 1], &[1.0; 4]);
     let outputs = try_run(14, lstm, &[x, weights.clone(), weights, cell]).unwrap();
     assert_eq!((values(&outputs[1]), values(&outputs[2])), (vec![6.0], vec![6.0]));
-    assert!((5.0..5.001).contains(&bounds(&outputs[1])[0]));
     assert!(bounds(&outputs[2])[0] < 1e-5);
 }
 
 #[test]
-fn attention_gives_zero_for_no_keys_and_leaves_a_masked_nan_open() {
+fn attention_gives_zero_for_no_keys_and_may_skip_a_masked_nan() {
     let (zeros, v) =
         (f32s(&[1, 1, 2, 1], &[0.0; 2]), f32s(&[1, 1, 2, 2], &[3.0, 4.0, 5.0, f64::NAN]));
     let mask = f32s(&[2, 2], &[0.0, -INF, -INF, -INF]);
     let y = run(23, node("Attention", "a b c d", "y"), &[zeros.clone(), zeros, v, mask]);
     assert_eq!([values(&y)[0], values(&y)[2]], [3.0, 0.0]);
-    assert_eq!(bounds(&y)[1..], [INF, 0.0, INF]);
+    assert!(values(&y)[1].is_nan() && values(&y)[3].is_nan());
+    assert_eq!([1, 3].map(|i| allowed(&y, i)[1]), [4.0, 0.0]);
 }
 
 #[test]

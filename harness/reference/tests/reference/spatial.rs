@@ -5,7 +5,7 @@ use opgauge_onnx::proto::NodeProto;
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::{Error, Expected};
 
-use crate::graph::{bounds, f32s, node, run, tensor, try_run, values};
+use crate::graph::{allowed, bounds, f32s, node, run, tensor, try_run, values};
 
 fn with(op: &str, inputs: &str, attributes: &[(&str, AttributeValue)]) -> NodeProto {
     let set =
@@ -23,18 +23,18 @@ fn open(output: &Expected) -> Vec<bool> {
 }
 
 #[test]
-fn max_pool_ignores_padding_and_leaves_the_index_of_a_tie_open() {
+fn max_pool_ignores_padding_and_allows_each_index_of_a_tie() {
     let mut pool =
         with("MaxPool", "a", &[("kernel_shape", Ints(vec![2])), ("pads", Ints(vec![1, 0]))]);
     pool.output.push("i".into());
     let outputs = try_run(12, pool, &[f32s(&[1, 2, 2], &[-3.0, -3.0, -5.0, -1.0])]).unwrap();
     assert_eq!(values(&outputs[0]), [-3.0, -3.0, -5.0, -1.0]);
     assert_eq!(values(&outputs[1])[2..], [2.0, 3.0]);
-    assert_eq!(open(&outputs[1]), [false, true, false, false]);
+    assert_eq!([0, 1].map(|i| allowed(&outputs[1], i)), [vec![0.0], vec![0.0, 1.0]]);
 }
 
 #[test]
-fn a_divisor_is_open_only_if_padding_counts_and_the_window_overhangs_it() {
+fn a_divisor_counts_padding_only_if_asked_and_not_what_lies_past_it() {
     let pool = |counted| {
         let attributes = [
             ("kernel_shape", Ints(vec![2])),
@@ -46,8 +46,17 @@ fn a_divisor_is_open_only_if_padding_counts_and_the_window_overhangs_it() {
         run(11, with("AveragePool", "a", &attributes), &[line(&[2.0, 4.0, 6.0, 8.0])])
     };
     assert_eq!((values(&pool(0)), open(&pool(0))), (vec![2.0, 5.0, 8.0], vec![false; 3]));
-    assert_eq!(values(&pool(1))[..2], [1.0, 5.0]);
-    assert_eq!(open(&pool(1)), [false, false, true]);
+    assert_eq!(values(&pool(1)), [1.0, 5.0, 8.0]);
+}
+
+#[test]
+fn a_window_that_is_one_stride_too_long_gives_an_empty_output() {
+    let pool = |kernel| {
+        let node = with("MaxPool", "a", &[("kernel_shape", Ints(vec![kernel]))]);
+        try_run(12, node, &[line(&[1.0, 2.0])])
+    };
+    assert_eq!(pool(3).unwrap()[0].shape, [1, 1, 0]);
+    assert!(matches!(pool(4), Err(Error::Invalid(_))));
 }
 
 #[test]
@@ -65,7 +74,6 @@ fn conv_transpose_cuts_an_odd_position_from_the_side_that_the_spec_names() {
     };
     assert_eq!(values(&cut(11, "auto_pad", Text("SAME_UPPER".into()))), [1.0, 10.0, 102.0, 20.0]);
     assert_eq!(values(&cut(11, "output_shape", Ints(vec![4]))), [10.0, 102.0, 20.0, 200.0]);
-    assert_eq!(open(&cut(10, "output_shape", Ints(vec![4]))), [true; 4]);
 }
 
 #[test]
@@ -82,13 +90,14 @@ fn resize_has_no_half_pixel_shift_before_opset_11() {
 }
 
 #[test]
-fn nearest_resize_is_open_at_inexact_halves_alone() {
+fn nearest_resize_allows_both_neighbours_at_inexact_halves_alone() {
     let resize = |scale| {
         let inputs = [line(&[0.0, 1.0, 2.0, 3.0]), f32s(&[3], &[1.0, 1.0, scale])];
         run(13, node("Resize", "a _ b", "y"), &inputs)
     };
     assert_eq!((values(&resize(0.5)), open(&resize(0.5))), (vec![0.0, 2.0], vec![false; 2]));
-    assert_eq!(open(&resize(1.5)), [false, true, false, false, true, false]);
+    let each: Vec<_> = (0..6).map(|i| allowed(&resize(1.5), i)).collect();
+    assert_eq!(each, [&[0.0][..], &[0.0, 1.0], &[1.0], &[2.0], &[2.0, 3.0], &[3.0]]);
 }
 
 #[test]
@@ -166,6 +175,6 @@ fn absurd_sizes_are_errors() {
         try_run(16, node("RoiAlign", "a b c", "y"), &region),
     ];
     for (i, result) in results.iter().enumerate() {
-        assert!(matches!(result, Err(Error::Invalid(_))), "model {i}");
+        assert!(matches!(result, Err(Error::Invalid(_) | Error::Declined(_))), "model {i}");
     }
 }

@@ -63,8 +63,8 @@ impl Activation {
     pub fn apply(self, math: &Math, x: Num) -> Num {
         match self {
             Self::Elementary(function) => math.apply(function, x),
-            Self::Relu => larger(x, x.constant(0)),
-            Self::Softsign => softsign(x),
+            Self::Relu => larger(x, x.constant(0)).or_open(),
+            Self::Softsign => softsign(x).or_open(),
             Self::LeakyRelu(alpha) => rectified(x, |x| alpha * x),
             Self::ThresholdedRelu(alpha) => {
                 x.compare(x.constant(alpha), Ordering::is_ge).select(x, x.constant(0))
@@ -72,7 +72,7 @@ impl Activation {
             Self::Elu(alpha) => rectified(x, |x| alpha * exp_less_one(math, x)),
             Self::Affine(alpha, beta) => alpha * x + beta,
             Self::ScaledTanh(alpha, beta) => alpha * math.apply(Function::Tanh, beta * x),
-            Self::HardSigmoid(alpha, beta) => ramp(x, x.constant(alpha), beta),
+            Self::HardSigmoid(alpha, beta) => ramp(x, x.constant(alpha), beta).or_open(),
         }
     }
 }

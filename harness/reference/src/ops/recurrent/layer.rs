@@ -1,7 +1,7 @@
 //! What the recurrent operators share: operands, layouts, directions, lengths and the time loop.
 
 use super::activation::Activation;
-use crate::arithmetic::{Matrix, Num, Working};
+use crate::arithmetic::{Choice, Matrix, Num, Working};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
 use crate::ops::arithmetic::{larger, smaller};
@@ -61,10 +61,9 @@ pub(super) fn run(
     let activations = Activation::all(call, cell.activations, directions)?;
 
     let (y_shape, state_shape) = ([steps, directions, batch, hidden], [directions, batch, hidden]);
-    // The spec does not say what Y holds past a sequence's end, nor the states if it has no steps.
-    let unsaid = call.number(dtype, 0).open_if(true);
-    let mut y = vec![unsaid; shape::checked_count(&y_shape)?];
-    let mut last = vec![vec![unsaid; shape::checked_count(&state_shape)?]; cell.states];
+    let zero = call.number(dtype, 0);
+    let mut y = vec![zero; shape::checked_count(&y_shape)?];
+    let mut last = vec![vec![zero; shape::checked_count(&state_shape)?]; cell.states];
     let lengths = lengths(call, batch, steps)?;
     let initial = |state: usize| match call.optional_input(5 + state) {
         Some(given) => swapped(given),
@@ -80,7 +79,7 @@ pub(super) fn run(
     for (direction, activations) in activations.chunks(cell.activations.len()).enumerate() {
         let start = |state: &Value| state.iter().skip(direction * size).take(size).collect();
         let mut states: Vec<Vec<Num>> = initial.iter().map(start).collect();
-        for count in 0..lengths.iter().copied().max().unwrap_or(0) {
+        for count in 0..if batch == 0 { 0 } else { steps } {
             let time = |b: usize| match reversed[direction] {
                 true => lengths[b].saturating_sub(count + 1),
                 false => count,
@@ -92,11 +91,11 @@ pub(super) fn run(
                 projected: layer.project(direction, time),
             };
             let new = advance(&step, &states);
-            for b in (0..batch).filter(|&b| count < lengths[b]) {
+            for b in (0..batch).filter(|&b| count < lengths[b] || !reversed[direction]) {
                 let units = b * hidden..(b + 1) * hidden;
                 let at = shape::offset(&y_shape, &[time(b), direction, b, 0]);
                 y[at..at + hidden].copy_from_slice(&new[0][units.clone()]);
-                for (last, new) in last.iter_mut().zip(&new) {
+                for (last, new) in last.iter_mut().zip(&new).filter(|_| count < lengths[b]) {
                     last[direction * size..][units.clone()].copy_from_slice(&new[units.clone()]);
                 }
             }
@@ -106,10 +105,22 @@ pub(super) fn run(
         }
     }
 
+    // The spec does not say what Y holds past a sequence's end: zeros, a state that is held, or the
+    // recurrence run on. Nor does it say whether a sequence with no steps keeps its first state.
+    let length = |unit: usize| lengths[unit / hidden % batch];
+    let y = Value::from_offsets(dtype, &y_shape, |offset| {
+        let (time, unit) = (offset / (directions * size), offset % (directions * size));
+        match time < length(unit) {
+            true => Choice::from(y[offset]),
+            false => zero.or([initial[0].get(unit), last[0][unit], y[offset]]),
+        }
+    })?;
+    let last = last.iter().zip(&initial).map(|(last, initial)| {
+        let state = |unit: usize| last[unit].or((length(unit) == 0).then(|| initial.get(unit)));
+        swapped(&Value::from_offsets(dtype, &state_shape, state)?)
+    });
     let order = if batch_first { [2, 0, 1, 3] } else { [0, 1, 2, 3] };
-    let y = Value::new(dtype, &y_shape, y)?.transpose(&order);
-    let last = last.into_iter().map(|state| swapped(&Value::new(dtype, &state_shape, state)?));
-    std::iter::once(y).chain(last).collect()
+    std::iter::once(y.transpose(&order)).chain(last).collect()
 }
 
 fn lengths(call: &Call, batch: usize, steps: usize) -> Result<Vec<usize>> {
@@ -192,7 +203,8 @@ impl Step<'_> {
     /// The spec's f, g or h, by position, of `x` clipped.
     pub fn activate(&self, function: usize, x: Num) -> Num {
         let limit = self.layer.clip.map(|clip| x.constant(clip).saturated());
-        self.activate_unclipped(function, limit.map_or(x, |c| larger(smaller(x, c), -c)))
+        let clipped = |c: Num| larger(smaller(x, c).or_open(), -c).or_open();
+        self.activate_unclipped(function, limit.map_or(x, clipped))
     }
 
     pub fn activate_unclipped(&self, function: usize, x: Num) -> Num {

@@ -3,7 +3,7 @@
 mod activation;
 mod layer;
 
-use self::layer::{Cell, Step, run};
+use self::layer::{Cell, run};
 use super::{Operator, multi};
 use crate::arithmetic::Num;
 use crate::call::Call;
@@ -49,6 +49,9 @@ fn blend(z: Num, old: Num, new: Num) -> Num {
 
 fn lstm(call: &Call) -> Result<Vec<Value>> {
     let coupled: bool = call.attribute("input_forget")?;
+    // The spec clips "the input of activations", which is read as the gates' alone, or as h's too.
+    let clips_cell = call.optional_attribute::<f64>("clip")?.is_some()
+        && call.reads("`clip` applies to the cell's state too");
     let cell = Cell { gates: 4, states: 2, activations: &["Sigmoid", "Tanh", "Tanh"] };
     run(call, &cell, |step, state| {
         let old = &state[1];
@@ -63,15 +66,13 @@ fn lstm(call: &Call) -> Result<Vec<Value>> {
             step.activate(0, step.with_peephole(2, n, f[n], old[n])) * old[n] + i * c
         });
         let hidden = step.each(|n| {
-            step.activate(0, step.with_peephole(1, n, o[n], new[n])) * squashed_cell(step, new[n])
+            let h = if clips_cell {
+                step.activate(2, new[n])
+            } else {
+                step.activate_unclipped(2, new[n])
+            };
+            step.activate(0, step.with_peephole(1, n, o[n], new[n])) * h
         });
         vec![hidden, new]
     })
-}
-
-/// h(C). The spec clips "the input of activations", which is read both as the gates' alone and as
-/// this one's too.
-fn squashed_cell(step: &Step, cell: Num) -> Num {
-    let (clipped, unclipped) = (step.activate(2, cell), step.activate_unclipped(2, cell));
-    unclipped.allowing((clipped.value() - unclipped.value()).abs())
 }
