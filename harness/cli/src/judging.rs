@@ -6,7 +6,11 @@ use std::time::Duration;
 
 use miette::IntoDiagnostic;
 use opgauge_engine::{Profile, Settings, Target};
+use opgauge_model::Bench;
 use opgauge_runners::Backend;
+
+use crate::commands::report_of_model as report;
+use crate::console;
 
 /// A year: long enough for anyone, and far from what a clock can overflow on.
 const MAX_TIMEOUT_SECONDS: f64 = 365.0 * 86_400.0;
@@ -28,6 +32,19 @@ impl JudgingArgs {
         Target::new(Backend::resolve(spec).into_diagnostic()?, profile.as_ref()).into_diagnostic()
     }
 
+    /// The target under the `half` profile, if that is how it computes and none was asked for.
+    pub fn as_it_computes(&self, target: Target) -> miette::Result<Target> {
+        let is_default = self.profile.is_none() && target.profile().name() == "standard";
+        let bench = Bench { target: &target, timeout: self.timeout() };
+        if is_default && bench.computes_in_half().map_err(report)? {
+            console::note(
+                "Note: this backend computes f32 in f16, so the `half` profile judges it",
+            );
+            return Ok(target.judged_by(Profile::half()));
+        }
+        Ok(target)
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Settings::DEFAULT_TIMEOUT)
     }
@@ -46,7 +63,7 @@ impl JobsArgs {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     match text.parse::<f64>() {
         Ok(seconds) if seconds > 0.0 => {
             Ok(Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS)))

@@ -20,7 +20,7 @@ pub struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    pub(crate) fn run(&self, check: &Check) -> Result<Checked, Error> {
+    pub fn run(&self, check: &Check) -> Result<Checked, Error> {
         let timeouts = 1 + check.model().encoded_len() / BYTES_PER_TIMEOUT;
         let timeout = self.timeout.saturating_mul(timeouts as u32);
         let backend = self.target.backend().id().to_owned();

@@ -28,6 +28,8 @@ pub enum Error {
     OntoOriginal { path: PathBuf },
     #[error("{} gives {status} on {backend}, so there is nothing to shrink", path.display())]
     NothingToShrink { path: PathBuf, status: Status, backend: String },
+    #[error("{}: the search was stopped before any part of the model had failed", path.display())]
+    Stopped { path: PathBuf },
     /// The model breaks the spec or a limit, on the inputs that it was given.
     #[error("{}: {cause}", path.display())]
     Invalid { path: PathBuf, cause: String },

@@ -84,6 +84,19 @@ impl Ledger {
         self.present().try_for_each(|(_, path)| fs::remove_file(&path).map_err(Error::io(&path)))
     }
 
+    /// Removes the record too, and then the folders that this leaves empty.
+    pub fn remove(self) -> Result<(), Error> {
+        self.clear()?;
+        if self.record.exists() {
+            fs::remove_file(&self.record).map_err(Error::io(&self.record))?;
+        }
+        let folders = self.names.iter().filter_map(|name| Path::new(name).parent());
+        // One that still holds something of the user's stays.
+        folders.for_each(|folder| drop(fs::remove_dir(self.dir.join(folder))));
+        drop(fs::remove_dir(&self.dir));
+        Ok(())
+    }
+
     /// For the record's `files`.
     pub(crate) fn digests(&self) -> Result<BTreeMap<String, String>, Error> {
         let entry = |(name, path): (&String, PathBuf)| {

@@ -5,6 +5,7 @@
 
 pub mod audit;
 mod bench;
+pub mod constraints;
 mod error;
 pub mod fix;
 mod inline;
@@ -24,4 +25,5 @@ pub use inputs::ShapeArg;
 pub use ledger::Ledger;
 use piece::Piece;
 pub use subject::Subject;
-use walk::{Gap, Operand, Origin, Step, Walk};
+pub use walk::Origin;
+use walk::{Gap, Operand, Step, Walk};

@@ -112,7 +112,7 @@ impl Piece {
 }
 
 /// The functions and domains that `nodes` need. A backend may refuse a model for an unused one.
-fn dependencies(
+pub(crate) fn dependencies(
     whole: &ModelProto,
     nodes: &[NodeProto],
 ) -> (Vec<FunctionProto>, Vec<OperatorSetIdProto>) {

@@ -15,6 +15,7 @@ mod shrink;
 mod sweep;
 
 use crate::exit::Ending;
+pub use model::report as report_of_model;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

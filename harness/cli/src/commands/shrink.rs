@@ -1,16 +1,20 @@
 //! `opgauge shrink`: a failing case or model, reduced to a reproducer for its vendor.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use miette::bail;
 use opgauge_model::{Bench, Subject, shrink};
 use opgauge_onnx::folder::{self, MODEL_FILE};
+use opgauge_reports::shrink::{bug_report, summary};
 use opgauge_results::shrink::Size;
 
 use super::model::{FeedArgs, report};
 use crate::console;
 use crate::exit::{Ending, Exit};
-use crate::judging::JudgingArgs;
+use crate::interrupt::Interrupt;
+use crate::judging::{JudgingArgs, seconds};
 use crate::select::OneCaseArgs;
 
 #[derive(clap::Args)]
@@ -27,27 +31,35 @@ pub struct Args {
     case: OneCaseArgs,
     #[command(flatten)]
     judging: JudgingArgs,
+    /// Stop searching after this long, and write the smallest model so far.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time: Option<Duration>,
     /// Where to write the reproducer.
     #[arg(long, value_name = "DIR", default_value = "opgauge-out")]
     out: PathBuf,
 }
 
 pub fn execute(mut args: Args) -> Ending {
+    let start = Instant::now();
     let target = args.judging.target(&args.backend)?;
     let subject = args.subject()?;
-    let ledger = shrink::claim(&subject, &args.out)?;
+    let ledger = shrink::claim(&args.out, &subject.path)?;
+    let target = args.judging.as_it_computes(target)?;
     let bench = Bench { target: &target, timeout: args.judging.timeout() };
+    let interrupt = Interrupt::watch()?;
+    let is_interrupted = || interrupt.requested().load(Ordering::SeqCst);
+    let stop = || is_interrupted() || args.time.is_some_and(|time| start.elapsed() >= time);
     let bar = console::progress(subject.model.graph.node.len() as u64);
     let progress = |size: Size| {
         bar.set_position(bar.length().unwrap_or(0).saturating_sub(size.nodes as u64));
         bar.set_message(format!("{} nodes, {} elements", size.nodes, size.elements));
     };
-    let shrunk =
-        shrink::shrink(&subject, bench, ledger, &progress, opgauge_reports::shrink::bug_report);
+    let reproducer = shrink::shrink(&subject, bench, &stop, &progress);
     bar.finish_and_clear();
-    console::print(opgauge_reports::shrink::summary(&shrunk.map_err(report)?))?;
+    let shrunk = reproducer.map_err(report)?.write(&target, ledger, bug_report)?;
+    console::print(summary(&shrunk))?;
     console::print(format!("Reproducer: {}", args.out.display()))?;
-    Ok(Exit::Finished)
+    Ok(if is_interrupted() { interrupt.exit() } else { Exit::Finished })
 }
 
 impl Args {

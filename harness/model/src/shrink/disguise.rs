@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use opgauge_onnx::proto::{GraphProto, NodeProto, TensorProto};
+use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
 use opgauge_onnx::{Scalar, Tensor};
 
 use super::elements::is_setting;
-use super::symptom::Search;
-use crate::{Error, Operand, Origin, Piece};
+use super::search::Reply;
+use super::{Sample, Search};
+use crate::{Error, Operand, Origin};
 
 /// Ways of filling a tensor, by each element's offset. All are exact in every type but the narrowest.
 const FILLINGS: [fn(usize) -> i64; 6] = [
@@ -24,13 +25,16 @@ pub(super) fn disguise(search: &mut Search) -> Result<Vec<String>, Error> {
     // A pattern is no random draw, and is judged as such. Names alone change nothing of that.
     let (mut kept, was_random) = (Vec::new(), std::mem::take(&mut search.seen.independent));
     for index in 0..search.best.operands().len() {
-        if !is_setting(&search.best.operands()[index]) && !refill(search, index)? {
+        let operand = &search.best.operands()[index];
+        if !is_setting(operand)
+            && (is_scale_or_zero_point(&search.best, operand) || !refill(search, index)?)
+        {
             kept.push(index);
         }
     }
     let data = search.best.operands().iter().filter(|operand| !is_setting(operand)).count();
     search.seen.independent = was_random && kept.len() == data;
-    let renamed = search.offer(renamed(&search.best))?;
+    let renamed = search.insist(renamed(&search.best))? == Reply::Taken;
 
     let (operands, model) = (search.best.operands(), &search.best.model);
     let mut remains = vec!["its operators, with their attributes, axes and sizes".to_owned()];
@@ -54,6 +58,13 @@ pub(super) fn disguise(search: &mut Search) -> Result<Vec<String>, Error> {
     Ok(remains)
 }
 
+/// Other scales or zero points make another kernel of a quantised node, with faults of its own.
+fn is_scale_or_zero_point(sample: &Sample, operand: &Operand) -> bool {
+    let nodes = sample.model.graph.node.iter();
+    let mut quantisers = nodes.filter(|it| it.op_type.to_lowercase().ends_with("quantizelinear"));
+    quantisers.any(|node| node.input.iter().skip(1).any(|name| *name == operand.name))
+}
+
 /// Whether the operand could be given values that owe nothing to the original's.
 fn refill(search: &mut Search, index: usize) -> Result<bool, Error> {
     let mut operands = search.best.operands();
@@ -67,15 +78,15 @@ fn refill(search: &mut Search, index: usize) -> Result<bool, Error> {
     for values in whole.into_iter().chain(fractions.into_iter().filter(|_| dtype.is_float())) {
         let Ok(tensor) = Tensor::from_values(dtype, shape.to_vec(), values) else { continue };
         operands[index].tensor = tensor;
-        if search.offer(search.best.with_operands(&operands))? {
+        if search.insist(search.best.with_operands(&operands))? == Reply::Taken {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-fn renamed(piece: &Piece) -> Piece {
-    let Piece { mut model, mut inputs } = piece.with_operands(&piece.operands());
+fn renamed(sample: &Sample) -> Sample {
+    let Sample { mut model, mut sets } = sample.clone();
     let graph = &model.graph;
     let fed = graph.input.iter().enumerate().map(|(k, it)| (it.name.clone(), format!("x{k}")));
     let stored = graph.stored_names().enumerate().map(|(k, it)| (it.to_owned(), format!("w{k}")));
@@ -86,14 +97,19 @@ fn renamed(piece: &Piece) -> Piece {
         names.entry(name.clone()).or_insert(next).clone()
     };
     model.graph.rename_values(&mut rename);
-    inputs.iter_mut().for_each(|(name, _)| *name = rename(name));
+    sets.iter_mut().flatten().for_each(|(name, _)| *name = rename(name));
     strip(&mut model.graph, &mut 0);
-    let mut renamed = Piece { model, inputs };
-    // Only the reference could declare these outputs again.
-    for (output, old) in renamed.model.graph.output.iter_mut().zip(&piece.model.graph.output) {
-        output.r#type.clone_from(&old.r#type);
-    }
-    renamed
+    let ModelProto { ir_version, opset_import, graph, functions, .. } = model;
+    let producer_name = "opgauge".into();
+    let model = ModelProto {
+        ir_version,
+        opset_import,
+        graph,
+        functions,
+        producer_name,
+        ..Default::default()
+    };
+    Sample { model, sets }
 }
 
 /// Numbers the nodes, and drops all prose and metadata.
@@ -103,9 +119,11 @@ fn strip(graph: &mut GraphProto, count: &mut usize) {
     };
     graph.name = "graph".into();
     (graph.doc_string, graph.metadata_props, graph.value_info) = Default::default();
+    graph.quantization_annotation.clear();
     graph.initializer.iter_mut().for_each(strip_tensor);
     for value in graph.input.iter_mut().chain(&mut graph.output) {
         (value.doc_string, value.metadata_props) = Default::default();
+        value.dims_mut().iter_mut().for_each(|dim| dim.dim_param = None);
     }
     for node in &mut graph.node {
         node.name = format!("n{count}");

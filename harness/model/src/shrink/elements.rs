@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use opgauge_onnx::{DType, Tensor};
 
-use super::symptom::Search;
+use super::Search;
+use super::search::Reply;
 use crate::slice::slice;
 use crate::{Error, Operand, Origin};
 
@@ -21,7 +22,8 @@ pub(super) fn is_setting(operand: &Operand) -> bool {
 
 pub(super) fn reduce(search: &mut Search) -> Result<(), Error> {
     // Without the reference, nothing says whether a cut leaves the model valid.
-    while search.seen.task.is_some() && !search.is_spent() && cut_once(search)? {}
+    let can_cut = search.seen.check.is_some() && search.best.sets.len() == 1;
+    while can_cut && !search.is_spent() && cut_once(search)? {}
     Ok(())
 }
 
@@ -45,8 +47,11 @@ fn cut_once(search: &mut Search) -> Result<bool, Error> {
         groups.retain(|group| group.len() < all.len());
         for group in std::iter::once(&all).chain(&groups) {
             for range in parts(size) {
+                if search.is_spent() {
+                    return Ok(false);
+                }
                 let smaller = cut(&operands, group, size, &range);
-                if !search.is_spent() && search.offer(search.best.with_operands(&smaller))? {
+                if search.offer(search.best.with_operands(&smaller))? == Reply::Taken {
                     return Ok(true);
                 }
             }

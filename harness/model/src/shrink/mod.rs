@@ -1,106 +1,133 @@
-//! `shrink`: the fewest nodes and elements that fail as a case or a model does.
+//! The fewest nodes and elements that fail as a case or a model does, for `shrink` and `explore`.
 
 mod disguise;
 mod elements;
 mod nodes;
+mod plainer;
+mod sample;
 mod script;
+mod search;
 mod symptom;
 
 use std::path::Path;
 
-use opgauge_engine::log_tail;
-use opgauge_onnx::file;
+use opgauge_engine::{Target, describe_node, log_tail};
 use opgauge_onnx::folder::{self, MODEL_FILE};
-use opgauge_onnx::proto::Message;
+use opgauge_onnx::{Tensor, file};
 use opgauge_results::audit::Finding;
 use opgauge_results::shrink::{REPORT_FILE, SCRIPT_FILE, SHRINK_FILE, Shrunk, Size};
-use opgauge_results::{FORMAT, Host, Input, Node};
+use opgauge_results::{FORMAT, Host, Input};
 
-use crate::inline::inlined;
 use crate::ledger::Ledger;
-use crate::{Bench, Error, Piece, Subject};
-use symptom::{Search, Sighting};
+use crate::{Bench, Error, Subject};
+pub use plainer::Condition;
+pub use sample::Sample;
+pub use search::{Limit, Search, Seen};
 
-/// Fails if writing to `dir` would replace the original, or anything that `shrink` did not write.
-pub fn claim(subject: &Subject, dir: &Path) -> Result<Ledger, Error> {
-    Ledger::claim(dir, SHRINK_FILE, &[MODEL_FILE, SCRIPT_FILE, REPORT_FILE], &subject.path)
+/// How many attempts a user's own model gets.
+const MOST_ATTEMPTS: usize = 1500;
+
+/// Fails if writing to `dir` would replace the `original`, or anything that is no reproducer's.
+pub fn claim(dir: &Path, original: &Path) -> Result<Ledger, Error> {
+    Ledger::claim(dir, SHRINK_FILE, &[MODEL_FILE, SCRIPT_FILE, REPORT_FILE], original)
 }
 
-/// Writes the reproducer, with the bug report that `report` words. `progress` is told the size of
-/// each smaller model that still fails.
+/// Shrinks a user's model, and disguises what is left. Once `stop` says so, it settles for the best
+/// so far. `progress` is told the size of each smaller model that still fails.
 pub fn shrink(
     subject: &Subject,
     bench: Bench,
-    mut ledger: Ledger,
+    stop: &dyn Fn() -> bool,
     progress: &dyn Fn(Size),
-    report: impl FnOnce(&Shrunk) -> String,
-) -> Result<Shrunk, Error> {
-    let original = Piece { model: subject.with_fixed_inputs(), inputs: subject.inputs.clone() };
-    let before = size(&original);
-    let (mut search, note) = nodes::start(subject, original, bench, progress)?;
-    if !search.best.model.functions.is_empty() {
-        search.offer(Piece { model: inlined(&search.best.model), ..search.best.clone() })?;
-    }
+) -> Result<Reproducer, Error> {
+    let (mut search, note) = nodes::start(subject, bench, Limit { attempts: MOST_ATTEMPTS, stop })?;
+    search.progress = progress;
     // Smaller tensors can free a node, and the reverse.
-    loop {
-        let known = size(&search.best);
-        nodes::reduce(&mut search)?;
-        elements::reduce(&mut search)?;
-        if size(&search.best) == known {
-            break;
-        }
-    }
+    search.repeat(|search| {
+        search.reduce_nodes()?;
+        search.reduce_elements()
+    })?;
+    let early =
+        search.is_spent().then(|| "the search was cut short, so this may shrink further".into());
     let remains = disguise::disguise(&mut search)?;
-
-    let Search { best, seen: Sighting { result, task, log, .. }, attempts, .. } = search;
-    let piece = &task.as_ref().map_or(best, Piece::of_check);
-    let expected = task.iter().flat_map(|task| &task.expected()[0]);
-    let outputs = expected.map(|output| (output.name.clone(), output.to_tensor())).collect();
-    let set = folder::DataSet { inputs: piece.inputs.clone(), outputs };
-    for (role, count) in [("input", set.inputs.len()), ("output", set.outputs.len())] {
-        (0..count).try_for_each(|k| ledger.extend(&format!("test_data_set_0/{role}_{k}.pb")))?;
-    }
-    let script = script::write(piece, task.as_ref(), bench.target.backend());
-    let input = |(name, tensor): &(String, opgauge_onnx::Tensor)| Input {
-        name: name.clone(),
-        dtype: tensor.dtype(),
-        shape: tensor.shape().to_vec(),
-    };
-    let mut shrunk = Shrunk {
-        format: FORMAT,
-        tool_version: Some(env!("CARGO_PKG_VERSION").to_owned()),
-        files: Default::default(),
-        host: Some(Host::detect()),
-        backend: bench.target.record(),
-        worst: result.worst.iter().take(result.missed as usize).cloned().collect(),
-        finding: Finding::from(result),
-        log: log_tail(&log),
-        opset: piece.model.opset().unwrap_or(0),
-        inputs: piece.inputs.iter().map(input).collect(),
-        nodes: piece
-            .model
-            .graph
-            .node
-            .iter()
-            .map(opgauge_engine::describe_node)
-            .collect::<Vec<Node>>(),
-        before,
-        after: size(piece),
-        attempts,
-        remains,
-        notes: note.into_iter().chain(script.as_ref().err().cloned()).collect(),
-        has_script: script.is_ok(),
-    };
-    ledger.clear()?;
-    folder::write(ledger.dir(), &piece.model, &[set])?;
-    script.iter().try_for_each(|script| file::write(&ledger.dir().join(SCRIPT_FILE), script))?;
-    file::write(&ledger.dir().join(REPORT_FILE), report(&shrunk))?;
-    shrunk.files = ledger.digests()?;
-    ledger.close(&shrunk)?;
-    Ok(shrunk)
+    Ok(Reproducer { remains, notes: note.into_iter().chain(early).collect(), ..search.into() })
 }
 
-fn size(piece: &Piece) -> Size {
-    let elements = piece.operands().iter().map(|operand| operand.tensor.len()).sum();
-    Size { nodes: piece.model.graph.node.len(), elements, bytes: piece.model.encoded_len() }
+/// What a search ended with.
+#[derive(Clone)]
+pub struct Reproducer {
+    pub sample: Sample,
+    pub seen: Seen,
+    before: Size,
+    attempts: usize,
+    remains: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl From<Search<'_>> for Reproducer {
+    fn from(Search { best, seen, before, attempts, .. }: Search) -> Self {
+        let sample = seen.check.as_ref().map_or(best, Sample::of_check);
+        Self { sample, seen, before, attempts, remains: Vec::new(), notes: Vec::new() }
+    }
+}
+
+impl Reproducer {
+    /// Writes the test folder and its script, with the bug report that `report` words.
+    pub fn write(
+        &self,
+        target: &Target,
+        mut ledger: Ledger,
+        report: impl FnOnce(&Shrunk) -> String,
+    ) -> Result<Shrunk, Error> {
+        let Self { sample, seen: Seen { result, check, log, .. }, .. } = self;
+        let mut sets = Vec::new();
+        for (index, inputs) in sample.sets.iter().enumerate() {
+            let expected = check.iter().flat_map(|check| &check.expected()[index]);
+            let outputs =
+                expected.map(|output| (output.name.clone(), output.to_tensor())).collect();
+            let set = folder::DataSet { inputs: inputs.clone(), outputs };
+            for (role, count) in [("input", set.inputs.len()), ("output", set.outputs.len())] {
+                let name = |k| format!("test_data_set_{index}/{role}_{k}.pb");
+                (0..count).try_for_each(|k| ledger.extend(&name(k)))?;
+            }
+            sets.push(set);
+        }
+        let script = match sets.len() {
+            1 => script::write(&sample.piece(), check.as_ref(), target.backend()),
+            _ => Err("there is no script, since the failure needs several data sets".to_owned()),
+        };
+        let input = |(name, tensor): &(String, Tensor)| Input {
+            name: name.clone(),
+            dtype: tensor.dtype(),
+            shape: tensor.shape().to_vec(),
+        };
+        let mut shrunk = Shrunk {
+            format: FORMAT,
+            tool_version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            files: Default::default(),
+            host: Some(Host::detect()),
+            backend: target.record(),
+            worst: result.worst.iter().take(result.missed as usize).cloned().collect(),
+            finding: Finding::from(result.clone()),
+            log: log_tail(log),
+            opset: sample.model.opset().unwrap_or(0),
+            inputs: sample.sets[0].iter().map(input).collect(),
+            nodes: sample.model.graph.node.iter().map(describe_node).collect(),
+            before: self.before,
+            after: sample.size(),
+            attempts: self.attempts,
+            remains: self.remains.clone(),
+            notes: self.notes.iter().chain(script.as_ref().err()).cloned().collect(),
+            has_script: script.is_ok(),
+        };
+        ledger.clear()?;
+        folder::write(ledger.dir(), &sample.model, &sets)?;
+        script
+            .iter()
+            .try_for_each(|script| file::write(&ledger.dir().join(SCRIPT_FILE), script))?;
+        file::write(&ledger.dir().join(REPORT_FILE), report(&shrunk))?;
+        shrunk.files = ledger.digests()?;
+        ledger.close(&shrunk)?;
+        Ok(shrunk)
+    }
 }

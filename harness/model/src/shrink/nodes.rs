@@ -1,98 +1,169 @@
 //! Removes nodes. What the others read from them is then fed, at the value that it had.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::ops::Range;
 
-use opgauge_onnx::proto::NodeProto;
-use opgauge_results::shrink::Size;
+use opgauge_onnx::proto::{NodeProto, TensorProto, ValueInfoProto};
 
-use super::symptom::{Search, Sighting};
-use crate::{Bench, Error, Operand, Piece, Subject, Walk};
+use super::search::Reply;
+use super::{Limit, Sample, Search, Seen};
+use crate::{Bench, Error, Origin, Subject};
 
 /// The nodes in each of the overlapping stretches of a model that shows no failure as a whole.
 const STRETCH: usize = 16;
+/// With more nodes than this, trying each one's removal in a second way would take too long.
+const MOST_BYPASSED: usize = 32;
 
 /// Finds a failure to start from, with a note if it is not that of the whole model.
 pub(super) fn start<'a>(
     subject: &Subject,
-    whole: Piece,
     bench: Bench<'a>,
-    progress: &'a dyn Fn(Size),
+    limit: Limit<'a>,
 ) -> Result<(Search<'a>, Option<String>), Error> {
+    let whole = Sample { model: subject.with_fixed_inputs(), sets: vec![subject.inputs.clone()] };
     let path = subject.path.clone();
-    let Some(seen) = Sighting::of(&whole, bench, subject.independent)? else {
-        let cause = whole.evaluate(&Default::default()).err().map(|error| error.to_string());
-        return Err(Error::Invalid { path, cause: cause.unwrap_or_default() });
+    let Some(seen) = Seen::of(&whole, bench, subject.independent)? else {
+        let error = whole.piece().evaluate(&Default::default()).err();
+        return Err(Error::Invalid {
+            path,
+            cause: error.map(|it| it.to_string()).unwrap_or_default(),
+        });
     };
     let status = *seen.result.status;
     if status.is_deviation() {
-        return Ok((Search::new(whole, seen, bench, progress), None));
+        return Ok((Search::new(whole, seen, bench, limit), None));
     }
     // Later nodes can hide a fault, or widen the bound until it covers it.
-    let (values, nodes) = (values(&whole), &whole.model.graph.node);
-    for first in (0..nodes.len() - usize::from(nodes.len() == 1)).step_by(STRETCH / 2) {
-        let stretch = &nodes[first..nodes.len().min(first + STRETCH)];
-        let Some(piece) = cut(&whole, stretch.to_vec(), &values) else { continue };
+    let count = whole.model.graph.node.len();
+    for first in (0..count - usize::from(count == 1)).step_by(STRETCH / 2) {
+        if (limit.stop)() {
+            return Err(Error::Stopped { path });
+        }
+        let Some(part) = cut(&whole, |at| (first..first + STRETCH).contains(&at)) else { continue };
         if let Some(seen) =
-            Sighting::of(&piece, bench, false)?.filter(|it| it.result.status.is_failure())
+            Seen::of(&part, bench, false)?.filter(|it| it.result.status.is_failure())
         {
             let note = format!("the whole model gave {status}; this failure is of a part of it");
-            return Ok((Search::new(piece, seen, bench, progress), Some(note)));
+            let mut search = Search::new(part, seen, bench, limit);
+            search.before = whole.size();
+            return Ok((search, Some(note)));
         }
     }
     let backend = bench.target.backend().id();
     Err(Error::NothingToShrink { path, status, backend: backend.to_owned() })
 }
 
-/// Tries without ever smaller runs of nodes, the last first, until no single node can go.
+/// Tries without ever smaller runs of nodes, the last first, down to single nodes.
 pub(super) fn reduce(search: &mut Search) -> Result<(), Error> {
-    let values = values(&search.best);
     let count = |search: &Search| search.best.model.graph.node.len();
-    let mut run = count(search).div_ceil(2);
-    while !search.is_spent() {
-        let (before, mut end) = (count(search), count(search));
+    if let Some(alone) = suspect(search).and_then(|only| cut(&search.best, |at| at == only)) {
+        search.offer(alone)?;
+    }
+    let mut run = count(search);
+    while run > 1 {
+        run = run.min(count(search)).div_ceil(2);
+        let mut end = count(search);
         while end > 0 && !search.is_spent() {
-            let (start, nodes) = (end.saturating_sub(run), &search.best.model.graph.node);
-            let kept = [&nodes[..start], &nodes[end..]].concat();
-            if let Some(piece) = cut(&search.best, kept, &values) {
-                search.offer(piece)?;
+            let gone: Range<_> = end.saturating_sub(run)..end;
+            if let Some(smaller) = cut(&search.best, |at| !gone.contains(&at)) {
+                search.offer(smaller)?;
             }
-            end = start;
+            end = gone.start;
         }
-        if run <= 1 && count(search) == before {
+    }
+    // Without the reference, nothing says whether the readers can take the operand instead.
+    let is_worthwhile = count(search) <= MOST_BYPASSED && search.seen.check.is_some();
+    for at in (0..count(search)).rev().filter(|_| is_worthwhile) {
+        if let Some(shorter) = bypassed(&search.best, at)
+            && search.offer(shorter)? == Reply::Taken
+        {
             break;
         }
-        run = run.min(count(search)).div_ceil(2);
     }
     Ok(())
 }
 
-/// Every value that a node of the piece reads.
-fn values(piece: &Piece) -> HashMap<String, Operand> {
-    let (mut walk, mut values) = (Walk::new(&piece.model, &piece.inputs), HashMap::new());
-    while let Some(step) = walk.step() {
-        match step.outputs() {
-            Ok(outputs) => walk.record(&step, outputs),
-            Err(_) => walk.stand_in(&step),
-        }
-        values.extend(step.operands.into_iter().map(|operand| (operand.name.clone(), operand)));
-    }
-    values
+/// The one node that the backend's message or the worst element points to, in a graph of several.
+fn suspect(search: &Search) -> Option<usize> {
+    let (nodes, result) = (&search.best.model.graph.node, &search.seen.result);
+    let message = result.message.as_deref().unwrap_or_default();
+    let words: HashSet<_> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let worst = result.worst.first().map(|element| &element.output);
+    let by_name = nodes.iter().position(|node| match worst {
+        Some(output) => node.output.contains(output),
+        None => !node.name.is_empty() && words.contains(node.name.as_str()),
+    });
+    let by_op = || nodes.iter().position(|node| words.contains(node.op_type.as_str()));
+    by_name.or_else(by_op).filter(|_| nodes.len() > 1)
 }
 
-/// Some of a piece's nodes as a piece. `None` if nothing would be fed, or a value is unknown.
-fn cut(whole: &Piece, nodes: Vec<NodeProto>, values: &HashMap<String, Operand>) -> Option<Piece> {
-    let given: Vec<_> = nodes.iter().flat_map(|node| &node.output).cloned().collect();
-    let mut known: HashSet<_> = given.iter().map(String::as_str).collect();
-    let read: Vec<_> = nodes.iter().flat_map(NodeProto::reads).collect();
-    let outer = read.iter().filter(|&&name| known.insert(name));
-    let operands = outer.map(|&name| values.get(name).cloned()).collect::<Option<Vec<_>>>()?;
-    // A value between two nodes is no output, since marking it would keep them from being fused.
-    let read: HashSet<_> = read.into_iter().collect();
-    let outputs: Vec<_> = given.iter().filter(|name| !read.contains(name.as_str())).collect();
-    let mut piece = Piece::new(&whole.model, nodes.clone(), &operands, &outputs);
-    piece.declare_as_in(&whole.model.graph);
-    if piece.inputs.is_empty() {
-        piece.feed_first_operand();
+/// The nodes that are `kept`, by position. `None` if that leaves no model, or a value is unknown.
+fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
+    let old = &whole.model.graph;
+    let part = |side: bool| -> Vec<&NodeProto> {
+        let nodes = old.node.iter().enumerate();
+        nodes.filter(|(at, _)| kept(*at) == side).map(|(_, node)| node).collect()
+    };
+    let (nodes, gone) = (part(true), part(false));
+    let read: HashSet<_> = nodes.iter().flat_map(|node| node.reads()).collect();
+    let lost =
+        gone.iter().flat_map(|node| &node.output).filter(|name| read.contains(name.as_str()));
+    let lost: Vec<_> = lost.map(String::as_str).collect();
+
+    let mut sample = whole.clone();
+    let graph = &mut sample.model.graph;
+    let wanted = lost.iter().copied().collect();
+    let values: Vec<_> = (0..whole.sets.len()).map(|set| whole.values(set, &wanted)).collect();
+    for &name in &lost {
+        let first = values[0].get(name)?;
+        let is_constant = |set: &std::collections::HashMap<_, crate::Operand>| {
+            set.get(name).is_some_and(|it| it.tensor == first.tensor)
+        };
+        if first.origin != Origin::Data && values.iter().all(is_constant) {
+            graph.initializer.push(TensorProto::new(name, &first.tensor));
+            continue;
+        }
+        let mut input = ValueInfoProto::new(name, first.tensor.dtype(), first.tensor.shape());
+        if first.extent != Origin::Constant && whole.is_symbolic() {
+            input.dims_mut().fill(Default::default());
+        }
+        graph.input.push(input);
+        for (set, values) in sample.sets.iter_mut().zip(&values) {
+            set.push((name.to_owned(), values.get(name)?.tensor.clone()));
+        }
     }
-    (!piece.inputs.is_empty() && !outputs.is_empty()).then_some(piece)
+
+    // A value between two nodes is no output unless it was one, since that keeps them from fusing.
+    let was_read: HashSet<_> = gone.iter().flat_map(|node| node.reads()).collect();
+    let given = nodes.iter().flat_map(|node| &node.output);
+    let ends =
+        given.clone().filter(|it| was_read.contains(it.as_str()) && !read.contains(it.as_str()));
+    let given: HashSet<_> = given.collect();
+    graph.output.retain(|output| given.contains(&output.name));
+    for name in ends.filter(|&name| old.output.iter().all(|output| output.name != *name)) {
+        let declared = old.value_info.iter().find(|declared| declared.name == *name);
+        graph.output.push(declared.cloned().unwrap_or_else(|| ValueInfoProto::untyped(name)));
+    }
+    graph.node = nodes.into_iter().cloned().collect();
+    sample.tidied()
+}
+
+/// The sample without the node `at`, whose readers take its first computed operand instead.
+fn bypassed(whole: &Sample, at: usize) -> Option<Sample> {
+    let graph = &whole.model.graph;
+    let node = &graph.node[at];
+    let is_computed = |name: &&String| graph.node.iter().any(|node| node.output.contains(name));
+    let is_output = |name: &String| graph.output.iter().any(|output| output.name == *name);
+    let (operand, [result]) = (node.input.iter().find(is_computed)?, &node.output[..]) else {
+        return None;
+    };
+    if is_output(result) && is_output(operand) {
+        return None;
+    }
+    let mut sample = whole.clone().undeclared();
+    sample.model.graph.node.remove(at);
+    let mut rename = |name: &String| if name == result { operand } else { name }.clone();
+    sample.model.graph.rename_values(&mut rename);
+    sample.model.graph.prune();
+    sample.tidied()
 }

@@ -1,80 +1,13 @@
-//! Decides whether a smaller model fails in the same way, and keeps the smallest that does.
+//! Decides whether two models fail in the same way.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use opgauge_engine::{Check, Checked, Expect, Obstacle};
-use opgauge_results::shrink::Size;
-use opgauge_results::{CaseResult, Stage, Status};
+use opgauge_results::{CaseResult, Element, Stage, Status};
 
-use super::size;
-use crate::{Bench, Error, Piece};
+use super::Sample;
 
-/// Each attempt costs a conversion. Past this many, the best so far stands.
-const MOST_ATTEMPTS: usize = 1500;
-
-/// What the backend made of one piece.
-pub(super) struct Sighting {
-    pub result: CaseResult,
-    /// `None` if the piece holds a node outside the reference.
-    pub task: Option<Check>,
-    pub log: String,
-    /// It was judged as random data is, more tightly.
-    pub independent: bool,
-}
-
-impl Sighting {
-    /// `None` if the piece is not a valid model.
-    pub fn of(piece: &Piece, bench: Bench, independent: bool) -> Result<Option<Self>, Error> {
-        let case = piece.case("piece", independent);
-        let task = match Check::new(&case, bench.target.profile(), Expect::Reference) {
-            Ok(check) => Some(check),
-            Err(Obstacle::Limit(_)) => None,
-            Err(Obstacle::Case(_)) => return Ok(None),
-        };
-        let Checked { result, outcome } = match &task {
-            Some(check) => bench.run(check)?,
-            None => bench.run_unjudged("piece", piece)?,
-        };
-        Ok(Some(Self { result, task, log: outcome.log, independent }))
-    }
-}
-
-pub(super) struct Search<'a> {
-    bench: Bench<'a>,
-    progress: &'a dyn Fn(Size),
-    /// That of the first failure, so that a chain of small changes cannot drift to another.
-    symptom: Symptom,
-    pub best: Piece,
-    pub seen: Sighting,
-    pub attempts: usize,
-}
-
-impl<'a> Search<'a> {
-    pub fn new(best: Piece, seen: Sighting, bench: Bench<'a>, progress: &'a dyn Fn(Size)) -> Self {
-        Self { bench, progress, symptom: Symptom::of(&seen.result, &best), best, seen, attempts: 1 }
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.attempts >= MOST_ATTEMPTS
-    }
-
-    /// Takes `piece` as the best if it fails in the same way.
-    pub fn offer(&mut self, piece: Piece) -> Result<bool, Error> {
-        let Some(seen) = Sighting::of(&piece, self.bench, self.seen.independent)? else {
-            return Ok(false);
-        };
-        self.attempts += 1;
-        let same = self.symptom.is_like(&Symptom::of(&seen.result, &piece));
-        if same {
-            (self.progress)(size(&piece));
-            (self.best, self.seen) = (piece, seen);
-        }
-        Ok(same)
-    }
-}
-
-struct Symptom {
+pub(super) struct Symptom {
     status: Status,
     stage: Option<Stage>,
     /// The vendor's words, without the model's names and without numbers.
@@ -82,14 +15,17 @@ struct Symptom {
 }
 
 impl Symptom {
-    fn of(result: &CaseResult, piece: &Piece) -> Self {
+    pub fn of(result: &CaseResult, sample: &Sample) -> Self {
+        let is_finite = |it: &Element| it.got.decimal.parse().is_ok_and(f64::is_finite);
         let message = match *result.status {
             // A wrong shape is another fault than a wrong value.
             Status::Wrong if result.missed == 0 => "misshapen",
+            // So is a NaN or an infinity.
+            Status::Wrong if !result.worst.first().is_none_or(is_finite) => "special",
             Status::Wrong | Status::Imprecise => "",
             _ => result.message.as_deref().unwrap_or_default(),
         };
-        let nodes = piece.model.graph.node.iter();
+        let nodes = sample.nodes().into_iter();
         let names =
             nodes.flat_map(|node| node.input.iter().chain(&node.output).chain([&node.name]));
         // A name that is one plain word cannot be told from the vendor's own.
@@ -107,7 +43,7 @@ impl Symptom {
     }
 
     /// A smaller model may draw fewer complaints than the first, but no new kind.
-    fn is_like(&self, smaller: &Self) -> bool {
+    pub fn is_like(&self, smaller: &Self) -> bool {
         let shared = smaller.words.intersection(&self.words).count();
         (self.status, self.stage) == (smaller.status, smaller.stage)
             && self.words.is_empty() == smaller.words.is_empty()

@@ -154,6 +154,12 @@ impl ValueInfoProto {
     pub fn dims(&self) -> Option<&[Dimension]> {
         Some(&self.r#type.as_ref()?.tensor_type.as_ref()?.shape.as_ref()?.dim)
     }
+
+    /// The declared dimensions, to change. There are none if the rank is unknown.
+    pub fn dims_mut(&mut self) -> &mut [Dimension] {
+        let shape = self.r#type.as_mut().and_then(|it| it.tensor_type.as_mut()?.shape.as_mut());
+        shape.map_or(&mut [], |shape| &mut shape.dim)
+    }
 }
 
 impl Dimension {

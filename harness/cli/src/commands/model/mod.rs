@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use opgauge_engine::{Profile, Target};
-use opgauge_model::{Bench, ShapeArg, Subject};
+use opgauge_engine::Target;
+use opgauge_model::{ShapeArg, Subject};
 use opgauge_reports::text::printable;
 
 use crate::console;
@@ -86,15 +86,8 @@ impl ModelArgs {
 
     /// The backend, under the `half` profile if that is how it computes and none was asked for.
     fn target(&self) -> miette::Result<(Target, Duration)> {
-        let (target, timeout) = (self.judging.target(&self.backend)?, self.judging.timeout());
-        let is_default = self.judging.profile.is_none() && target.profile().name() == "standard";
-        if is_default && (Bench { target: &target, timeout }).computes_in_half().map_err(report)? {
-            console::note(
-                "Note: this backend computes f32 in f16, so the `half` profile judges it",
-            );
-            return Ok((target.judged_by(Profile::half()), timeout));
-        }
-        Ok((target, timeout))
+        let target = self.judging.as_it_computes(self.judging.target(&self.backend)?)?;
+        Ok((target, self.judging.timeout()))
     }
 }
 
