@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from usage import in_turn, measure
+from usage import Usage, in_turn, measure
 
 ORT = ["--backend", "ort@1.32.0"]
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
@@ -145,8 +145,25 @@ def scaling(bench: Bench) -> Iterator[Row]:
     yield within(work, small.own_peak / 1e6, large.own_peak / 1e6, "MB", 10)
 
 
+def explore(bench: Bench) -> Iterator[Row]:
+    def rate(graphs: int, usage: Usage) -> float:
+        statuses = json.loads((bench.scratch / "explore/explore.json").read_text())["statuses"]
+        unjudged = statuses["unsupported"] + statuses["inconclusive"] + statuses["skipped"]
+        return float(graphs - unjudged) / usage.wall
+
+    cases = measure(bench.opgauge("run", *ORT)).wall
+    cases = len(json.loads((bench.scratch / "run/results.json").read_text())["results"]) / cases
+    few = measure(bench.opgauge("explore", "--count", 10_000, *ORT), True)
+    many = measure(bench.opgauge("explore", "--count", 100_000, *ORT), True)
+    graphs = rate(100_000, many)
+    rates = f"{cases:.0f} cases a second", f"{graphs:.0f} graphs a second", f"{graphs / cases:.2f}×"
+    yield Row("`explore`", *rates, "0.25×, and 300", graphs >= max(300, cases / 4))
+    work = "ten times the graphs: our memory"
+    yield within(work, few.own_peak / 1e6, many.own_peak / 1e6, "MB", 1.25)
+
+
 WORKS: List[Callable[[Bench], Iterator[Row]]]
-WORKS = [node_tests, standard, sweep, reference, layers, memory, scaling]
+WORKS = [node_tests, standard, sweep, reference, layers, memory, scaling, explore]
 
 
 def main() -> int:

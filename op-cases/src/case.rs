@@ -103,6 +103,14 @@ impl Case {
         }
     }
 
+    /// The same case on other random data. One that was not generated has none to draw.
+    pub(crate) fn seeded(mut self, seed: u64) -> Self {
+        if let Origin::Generated(_, cell) = &mut self.origin {
+            cell.seed = seed;
+        }
+        self
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }

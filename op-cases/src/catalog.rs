@@ -16,6 +16,7 @@ use crate::format::spec::Spec;
 use crate::{expand, folders};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
+static PATTERNS: Dir = include_dir!("$CARGO_MANIFEST_DIR/patterns");
 
 /// The cases to choose among.
 #[derive(Default)]
@@ -46,8 +47,20 @@ fn is_toml(path: &Path) -> bool {
 impl Catalog {
     /// Reads those of the built-in files whose name and text `may_matter`.
     pub fn built_in(may_matter: impl Fn(&str, &str) -> bool) -> Result<Self, Error> {
+        Self::embedded(built_in_files(), may_matter)
+    }
+
+    /// The graphs that `explore` starts from, besides the built-in cases.
+    pub fn patterns() -> Result<Self, Error> {
+        Self::embedded(PATTERNS.files().filter(|file| is_toml(file.path())), |_, _| true)
+    }
+
+    fn embedded(
+        files: impl Iterator<Item = &'static File<'static>>,
+        may_matter: impl Fn(&str, &str) -> bool,
+    ) -> Result<Self, Error> {
         let (mut catalog, mut reader) = (Self::default(), Reader::default());
-        for file in built_in_files() {
+        for file in files {
             let text = file.contents_utf8().unwrap_or_default();
             if may_matter(stem(file), text) {
                 let name = format!("cases/{}", file.path().display());

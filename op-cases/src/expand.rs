@@ -242,7 +242,7 @@ impl<'r> Expander<'r> {
             if !is_due {
                 continue;
             }
-            let cell = Cell { opset, dtype, types: row.types.to_vec(), flavour };
+            let cell = Cell { opset, dtype, types: row.types.to_vec(), flavour, seed: 0 };
             let outline = match graph::outline(spec, &cell) {
                 Ok(outline) => outline,
                 Err(Fault::Invalid(mistake)) => return Err(mistake.within(&case::id(spec, &cell))),

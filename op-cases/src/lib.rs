@@ -18,4 +18,4 @@ mod selection;
 pub use case::{Built, Case, DataSet};
 pub use error::{Error, FileError};
 pub use format::schema::schema;
-pub use selection::{Opsets, Selection, Tier, select};
+pub use selection::{Opsets, Selection, Tier, patterns, select};

@@ -30,6 +30,8 @@ pub struct Selection {
     pub tier: Tier,
     /// Users' cases, which replace the built-in ones and know no tiers.
     pub paths: Vec<PathBuf>,
+    /// Any but 0 draws the cases' random data afresh.
+    pub seed: u64,
 }
 
 /// The opsets to stamp cases with.
@@ -91,6 +93,10 @@ impl FromStr for Opsets {
 
 /// The selected cases, sorted by id. To select nothing is an error.
 pub fn select(selection: &Selection) -> Result<Vec<Case>, Error> {
+    Ok(choose(selection)?.into_iter().map(|case| case.seeded(selection.seed)).collect())
+}
+
+fn choose(selection: &Selection) -> Result<Vec<Case>, Error> {
     let is_built_in = selection.paths.is_empty();
     let ops = selection.ops.iter().map(|op| operator(op, is_built_in));
     let ops = ops.collect::<Result<Vec<_>, _>>()?;
@@ -105,15 +111,7 @@ pub fn select(selection: &Selection) -> Result<Vec<Case>, Error> {
     } else {
         Catalog::from_paths(&selection.paths)?
     };
-    let request = Request {
-        tier: if is_built_in { selection.tier } else { Tier::Full },
-        opsets: match &selection.opsets {
-            Opsets::Default => None,
-            Opsets::All => Some(OPSETS.collect()),
-            Opsets::Only(opsets) => Some(opsets.clone()),
-        },
-        dtypes: Some(selection.dtypes.clone()).filter(|dtypes| !dtypes.is_empty()),
-    };
+    let request = selection.request(if is_built_in { selection.tier } else { Tier::Full });
 
     let mut offered = generate(&catalog, &request, &ops, "*")?;
     let folders = catalog.folders.iter().filter(|(case, held)| {
@@ -159,6 +157,23 @@ pub fn select(selection: &Selection) -> Result<Vec<Case>, Error> {
         return Err(nothing(selection, None, &offered));
     }
     Ok(chosen.into_values().collect())
+}
+
+/// The seed patterns of `explore` that have the selection's operators, types and opsets.
+pub fn patterns(selection: &Selection) -> Result<Vec<Case>, Error> {
+    let ops = selection.ops.iter().map(|op| operator(op, true)).collect::<Result<Vec<_>, _>>()?;
+    generate(&Catalog::patterns()?, &selection.request(Tier::Standard), &ops, "*")
+}
+
+impl Selection {
+    fn request(&self, tier: Tier) -> Request {
+        let opsets = match &self.opsets {
+            Opsets::Default => None,
+            Opsets::All => Some(OPSETS.collect()),
+            Opsets::Only(opsets) => Some(opsets.clone()),
+        };
+        Request { tier, opsets, dtypes: Some(self.dtypes.clone()).filter(|it| !it.is_empty()) }
+    }
 }
 
 /// Users' models may hold operators of their own.

@@ -8,6 +8,7 @@ pub mod audit;
 pub mod diff;
 mod excerpt;
 mod explain;
+pub mod explore;
 mod findings;
 mod html;
 mod junit;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use opgauge_results::{Run, SelectionRecord, Settings};
+use opgauge_results::{BackendRecord, Run, SelectionRecord, Settings};
 use regex::{Captures, Regex};
 
 /// The run with each path below the working folder made relative, so that commands still work
@@ -50,6 +50,17 @@ pub fn without_private_paths(run: &Run) -> Run {
         }
     }
     run
+}
+
+/// Gives a text that concerns these backends without the user's paths.
+pub(crate) fn hider(backends: &[BackendRecord]) -> impl Fn(&str) -> String + use<> {
+    let run = Run { backends: backends.to_vec(), ..Run::default() };
+    let paths = Paths::of(&run, env::current_dir().ok(), env::home_dir());
+    move |text| {
+        let mut text = text.to_owned();
+        paths.hide(&mut text);
+        text
+    }
 }
 
 /// The folders to hide. Only these are: node names, such as `/encoder/MatMul`, look like paths too.

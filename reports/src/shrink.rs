@@ -42,11 +42,6 @@ pub fn bug_report(shrunk: &Shrunk) -> String {
     facts.extend(backend.device.iter().map(|device| format!("Device: {device}{simulated}")));
     facts.extend(shrunk.host.iter().map(|host| format!("Host: {host}")));
 
-    let inputs = shrunk.inputs.iter().map(|it| format!("{}: {}{:?}", it.name, it.dtype, it.shape));
-    let graph = inputs.chain(shrunk.nodes.iter().take(NODES_SHOWN).map(formula));
-    let graph = graph.chain((shrunk.nodes.len() > NODES_SHOWN).then(|| "…".to_owned()));
-    let seen = shrunk.finding.message.iter().filter(|_| shrunk.worst.is_empty()).cloned();
-    let seen = seen.chain(shrunk.worst.iter().map(ToString::to_string));
     let command = match shrunk.has_script {
         true => format!("python {SCRIPT_FILE}"),
         false => format!("opgauge run --cases . --backend {}", shell_word(backend.spec())),
@@ -55,11 +50,11 @@ pub fn bug_report(shrunk: &Shrunk) -> String {
         format!("# {}\n", markdown(&title(shrunk))),
         facts.iter().map(|fact| format!("- {}\n", markdown(fact))).collect(),
         format!("`model.onnx`, at opset {}:\n", shrunk.opset),
-        block(graph),
+        block(graph_lines(shrunk)),
         "To reproduce, in this folder:\n".into(),
         block([command]),
         "What happens:\n".into(),
-        block(seen),
+        block(what_happens(shrunk)),
         "`test_data_set_0` holds the inputs, and the outputs that the ONNX specification gives, \
          computed in f64.\n"
             .into(),
@@ -69,6 +64,18 @@ pub fn bug_report(shrunk: &Shrunk) -> String {
             .extend(["The end of the log:\n".into(), block(shrunk.log.lines().map(str::to_owned))]);
     }
     parts.join("\n")
+}
+
+/// The inputs, and then each node as a formula.
+pub(crate) fn graph_lines(shrunk: &Shrunk) -> impl Iterator<Item = String> {
+    let inputs = shrunk.inputs.iter().map(|it| format!("{}: {}{:?}", it.name, it.dtype, it.shape));
+    let graph = inputs.chain(shrunk.nodes.iter().take(NODES_SHOWN).map(formula));
+    graph.chain((shrunk.nodes.len() > NODES_SHOWN).then(|| "…".to_owned()))
+}
+
+pub(crate) fn what_happens(shrunk: &Shrunk) -> impl Iterator<Item = String> {
+    let message = shrunk.finding.message.iter().filter(|_| shrunk.worst.is_empty()).cloned();
+    message.chain(shrunk.worst.iter().map(ToString::to_string))
 }
 
 fn title(shrunk: &Shrunk) -> String {

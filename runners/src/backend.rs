@@ -137,6 +137,16 @@ impl Backend {
         self.0.manifest.profile_for(&self.0.options)
     }
 
+    /// The same backend with its graph optimiser off, if it has a switch that is not off already.
+    pub fn unoptimised(&self) -> Option<Self> {
+        let mut rules = self.0.manifest.options.iter();
+        let (key, off) = rules.find_map(|(key, rule)| Some((key, rule.unoptimised.as_ref()?)))?;
+        let mut spec = self.0.spec.clone();
+        spec.options.retain(|(given, _)| given != key);
+        spec.options.push((key.clone(), off.clone()));
+        Self::resolve(&spec.to_string()).ok().filter(|_| self.0.options.get(key) != Some(off))
+    }
+
     pub fn simulated(&self) -> bool {
         self.0.manifest.simulated
     }

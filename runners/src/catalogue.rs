@@ -54,9 +54,17 @@ fn embedded_entries() -> [Entry; 3] {
         Entry { name, manifest, origin: Origin::Embedded }
     };
     let dir = ("dir", "A folder of outputs, laid out as `opgauge export` lays out cases.");
+    let mut reference =
+        entry("reference", "opgauge's own reference, rounded to each output's type", &[]);
+    let variant = OptionRule {
+        help: "Round at every step, as a correct backend may, with sums in this order.".into(),
+        values: ["forward", "backward", "pairwise", "lanes"].map(String::from).into(),
+        ..Default::default()
+    };
+    reference.manifest.options.insert("variant".into(), variant);
     [
         entry("tract", "Sonos's tract on the CPU", &[]),
-        entry("reference", "opgauge's own reference, rounded to each output's type", &[]),
+        reference,
         entry(crate::files::NAME, "Outputs computed elsewhere from an export", &[dir]),
     ]
 }

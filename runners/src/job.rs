@@ -23,6 +23,8 @@ pub struct Job<'a> {
     pub calibration: &'a [Inputs],
     /// Leaves the model loaded, to be reused by a next job with this flag and the same `case`.
     pub keep_loaded: bool,
+    /// Takes a failure as it comes, where it would be tried again in a fresh process.
+    pub hasty: bool,
 }
 
 impl<'a> Job<'a> {
@@ -32,7 +34,7 @@ impl<'a> Job<'a> {
         inputs: &'a [Inputs],
         timeout: Duration,
     ) -> Self {
-        Self { case, model, inputs, timeout, calibration: &[], keep_loaded: false }
+        Self { case, model, inputs, timeout, calibration: &[], keep_loaded: false, hasty: false }
     }
 }
 

@@ -45,6 +45,8 @@ pub struct OptionRule {
     pub values: Vec<String>,
     pub default: Option<String>,
     pub required: bool,
+    /// The value that switches the graph optimiser off.
+    pub(crate) unoptimised: Option<String>,
     pub(crate) pattern: Option<Pattern>,
     pub(crate) profiles: BTreeMap<String, String>,
 }

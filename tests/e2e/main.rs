@@ -3,6 +3,7 @@
 mod backends;
 mod bad_input;
 mod echo;
+mod explore;
 mod export;
 mod gates;
 mod generated;

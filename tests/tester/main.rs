@@ -9,22 +9,18 @@ mod mutants;
 mod trial;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use opgauge_cases::{Case, Selection, Tier, select};
 use opgauge_engine::coverage::{Cell, Coverage};
-use opgauge_reference::{Emulation, SumOrder};
+use opgauge_reference::Emulation;
 use opgauge_results::Status;
 use rayon::prelude::*;
 
 use faults::Fault;
 use trial::Trial;
 
-const VARIANTS: [Emulation; 4] = [
-    Emulation { order: SumOrder::Forward, fused: false, reciprocal: false },
-    Emulation { order: SumOrder::Backward, fused: true, reciprocal: false },
-    Emulation { order: SumOrder::Pairwise, fused: false, reciprocal: true },
-    Emulation { order: SumOrder::Lanes, fused: true, reciprocal: true },
-];
+static VARIANTS: LazyLock<[Emulation; 4]> = LazyLock::new(|| Emulation::VARIANTS.map(|it| it.1));
 
 fn chosen_ops() -> Vec<String> {
     std::env::var("OPS").map(|ops| ops.split(',').map(str::to_owned).collect()).unwrap_or_default()
@@ -132,7 +128,7 @@ fn correct_variants_pass_the_standard_tier() {
 #[test]
 #[ignore = "the long form"]
 fn every_correct_variant_passes_the_full_tier() {
-    check_variants(Tier::Full, |_| &VARIANTS);
+    check_variants(Tier::Full, |_| &*VARIANTS);
 }
 
 #[test]

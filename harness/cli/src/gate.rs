@@ -7,6 +7,7 @@ use miette::{IntoDiagnostic, bail};
 use opgauge_onnx::file;
 use opgauge_results::{Baseline, CaseResult, Run, Status};
 
+use crate::commands::ExploreGateArgs;
 use crate::console;
 use crate::exit::{Ending, Exit};
 
@@ -49,6 +50,18 @@ enum Action {
 }
 
 impl GateArgs {
+    /// The same arguments, for the findings of explorations.
+    pub fn on_findings(&self) -> miette::Result<ExploreGateArgs> {
+        if !self.fail_on.is_empty() {
+            bail!(help = "use --check or --baseline", "--fail-on is for runs, not explorations");
+        }
+        Ok(ExploreGateArgs {
+            check: self.check,
+            baseline: self.baseline.clone(),
+            bless: self.bless,
+        })
+    }
+
     /// Reads the baseline, so that a mistake in it shows before anything runs.
     pub fn prepare(&self) -> miette::Result<Gate> {
         let mut rule = opgauge_results::Gate { baseline: None, fail_on: self.fail_on.clone() };

@@ -29,6 +29,9 @@ pub struct SelectArgs {
     /// Your own cases in place of the built-in ones: TOML files, or ONNX test folders.
     #[arg(long = "cases", value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Draw the cases' random data afresh from this number. 0 gives their usual data.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
     /// Only the Kth of N equal parts of the selection, counted from 1.
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
@@ -60,6 +63,7 @@ impl SelectArgs {
             opsets: self.opsets.clone().unwrap_or_default(),
             tier: self.tier,
             paths: self.paths.clone(),
+            seed: self.seed,
         }
     }
 }
@@ -73,6 +77,9 @@ pub struct OneCaseArgs {
     /// Stamp the case with this opset.
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
+    /// Draw the case's random data as `run --seed` does.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
 }
 
 impl OneCaseArgs {
@@ -83,6 +90,7 @@ impl OneCaseArgs {
             opsets: self.opset.map_or(Opsets::Default, |opset| Opsets::Only(vec![opset])),
             tier: Tier::Full,
             paths: self.paths.clone(),
+            seed: self.seed,
             ..Selection::default()
         })?;
         if let [first, second, ..] = &cases[..] {

@@ -3,12 +3,9 @@
 use opgauge_cases::{Opsets, Selection};
 use opgauge_results::{Run, SelectionRecord};
 
-/// Data is keyed by a case's name alone, so that an id means the same everywhere.
-const SEED: u64 = 0;
-
 /// A run of this selection that starts now.
 pub fn start_run(selection: &Selection) -> Run {
-    Run { selection: record(selection), seed: Some(SEED), ..Run::start() }
+    Run { selection: record(selection), seed: Some(selection.seed), ..Run::start() }
 }
 
 fn record(selection: &Selection) -> SelectionRecord {
@@ -20,6 +17,7 @@ fn record(selection: &Selection) -> SelectionRecord {
         }
     };
     SelectionRecord {
+        seed: Some(selection.seed).filter(|&seed| seed != 0),
         globs: selection.globs.clone(),
         ops: selection.ops.clone(),
         dtypes: selection.dtypes.iter().map(ToString::to_string).collect(),

@@ -21,10 +21,15 @@ pub struct Bench<'a> {
 
 impl Bench<'_> {
     pub fn run(&self, check: &Check) -> Result<Checked, Error> {
+        self.run_with(check, false)
+    }
+
+    /// If `hasty`, a failure is not tried again in a fresh process.
+    pub fn run_with(&self, check: &Check, hasty: bool) -> Result<Checked, Error> {
         let timeouts = 1 + check.model().encoded_len() / BYTES_PER_TIMEOUT;
         let timeout = self.timeout.saturating_mul(timeouts as u32);
         let backend = self.target.backend().id().to_owned();
-        (check.run(self.target, &Settings { timeout, ..Settings::default() }))
+        (check.run(self.target, &Settings { timeout, hasty, ..Settings::default() }))
             .map_err(|cause| Error::Unavailable { backend, cause })
     }
 

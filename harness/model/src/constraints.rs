@@ -45,10 +45,17 @@ const RULES: &[(&str, Rule)] = &[
     ("scalars have rank 0 and lists rank 1", ranks_fit),
     ("axes and indices are negative only from opset 11", signs_fit),
     ("a scale is finite and not zero, for the tensor or along a whole axis", scales_fit),
-    ("padding is smaller than a pool's window", window_fits),
+    ("a window has one kind of padding, and starts within its input", window_fits),
+    ("an image has an axis beyond its channels, and only an axis can be padded", has_axes),
+    ("an index is within its axis, even if nothing is read there", indices_fit),
+    ("what ONNX's shape inference needs is given", is_inferable),
     ("only the batch of an image is empty", only_the_batch_is_empty),
     ("Max, Mean, Min and Sum broadcast only from opset 8", variadic_fits),
-    ("a variance is not negative", variance_fits),
+    ("a normalisation has lists for its channels, and no negative variance", statistics_fit),
+    ("a reflection is shorter than its axis", reflection_fits),
+    ("an attention mask covers every key", mask_fits),
+    ("the limits of Clip cross only from opset 13", limits_fit),
+    ("a cast has only the attributes that bear on its type", rounding_fits),
 ];
 
 impl Use<'_> {
@@ -109,6 +116,10 @@ fn signs_fit(it: &Use, signature: &Signature) -> bool {
 }
 
 fn scales_fit(it: &Use, signature: &Signature) -> bool {
+    let points = it.given().skip(2).filter(|_| signature.op == "MatMulInteger");
+    if points.map(|(_, point)| point.shape().len()).any(|rank| rank > 1) {
+        return false;
+    }
     let is_scale = |position: usize| {
         signature.input(position).is_some_and(|parameter| parameter.name.ends_with("_scale"))
     };
@@ -141,7 +152,93 @@ fn scales_fit(it: &Use, signature: &Signature) -> bool {
 
 fn window_fits(it: &Use, signature: &Signature) -> bool {
     let (pads, kernel) = (it.ints("pads"), it.ints("kernel_shape"));
-    !signature.op.ends_with("Pool") || pads.iter().zip(kernel.iter().cycle()).all(|(p, k)| p < k)
+    let auto_pad = it.node.find_attribute("auto_pad").is_some_and(|given| given.s() != b"NOTSET");
+    let each = |name: &str| it.ints(name).into_iter().chain(std::iter::repeat(1));
+    let steps = each("strides").zip(each("dilations"));
+    let mut extra = it.ints("output_padding").into_iter().zip(steps);
+    if (auto_pad && !pads.is_empty()) || extra.any(|(extra, (s, d))| extra >= s.max(d)) {
+        return false;
+    }
+    if auto_pad && !signature.op.contains("Transpose") && !pads_by_itself(it, &kernel) {
+        return false;
+    }
+    // The text does not say which pixels an `output_shape` adds beyond what the input reaches.
+    if !it.ints("output_shape").is_empty() && !is_reached(it) {
+        return false;
+    }
+    if !signature.op.ends_with("Pool") {
+        return true;
+    }
+    // Before opset 22, the text drops a last window that starts in the padding, and the shape
+    // inference keeps it.
+    let mut axes = windows(it, &kernel).into_iter().enumerate();
+    let is_within = |(axis, [x, y, span, by]): (usize, [i64; 4])| {
+        let padded = x + pads.iter().skip(axis).step_by(kernel.len().max(1)).sum::<i64>();
+        span <= padded && (it.opset >= 22 || (y - 1) * by + span >= padded)
+    };
+    pads.iter().zip(kernel.iter().cycle()).all(|(pad, size)| pad < size)
+        && (it.ints("ceil_mode") != [1] || (!auto_pad && axes.all(is_within)))
+}
+
+/// Each spatial axis of a windowed node: its length in the input and the output, the window's span
+/// and the stride.
+fn windows(it: &Use, kernel: &[i64]) -> Vec<[i64; 4]> {
+    let image = |tensor: Option<&Tensor>| -> Vec<_> {
+        tensor.into_iter().flat_map(|it| it.shape().iter().skip(2)).map(|&n| n as i64).collect()
+    };
+    let kernel = if kernel.is_empty() { image(it.input(1)) } else { kernel.to_vec() };
+    let each = |name: &str| it.ints(name).into_iter().chain(std::iter::repeat(1));
+    let spans = kernel.into_iter().zip(each("dilations")).map(|(size, by)| (size - 1) * by + 1);
+    let lengths = image(it.input(0)).into_iter().zip(image(it.outputs.first().copied().flatten()));
+    lengths.zip(spans.zip(each("strides"))).map(|((x, y), (span, by))| [x, y, span, by]).collect()
+}
+
+/// Whether the padding that `auto_pad` asks for is not negative.
+fn pads_by_itself(it: &Use, kernel: &[i64]) -> bool {
+    it.node.find_attribute("auto_pad").is_some_and(|given| given.s() == b"VALID")
+        || windows(it, kernel).iter().all(|[x, y, span, by]| (y - 1) * by + span >= *x)
+}
+
+fn is_reached(it: &Use) -> bool {
+    let extra = it.ints("output_padding").into_iter().chain(std::iter::repeat(0));
+    let mut axes = windows(it, &[]).into_iter().zip(extra);
+    axes.all(|([x, y, span, by], extra)| x <= y && y <= (x - 1) * by + span + extra)
+}
+
+fn has_axes(it: &Use, signature: &Signature) -> bool {
+    let least = match &*signature.op {
+        "Pad" | "Resize" | "Upsample" => 1,
+        "InstanceNormalization" | "LRN" => 3,
+        op if op.ends_with("Pool") || op.contains("Conv") => 3,
+        _ => 0,
+    };
+    it.input(0).is_none_or(|x| x.shape().len() >= least)
+}
+
+fn indices_fit(it: &Use, signature: &Signature) -> bool {
+    let (true, Some(x), Some(indices)) = (signature.op == "Gather", it.input(0), it.input(1))
+    else {
+        return true;
+    };
+    let (axis, rank) = (it.ints("axis").first().copied().unwrap_or(0), x.shape().len() as i64);
+    let size = axis.checked_rem_euclid(rank).map_or(0, |axis| x.shape()[axis as usize] as i128);
+    indices.values().all(|index| (-size..size).contains(&index.to_i128()))
+}
+
+fn is_inferable(it: &Use, signature: &Signature) -> bool {
+    let given = || it.outputs.iter().flatten();
+    match &*signature.op {
+        "BatchNormalization" if it.ints("training_mode") == [1] => given().count() == 3,
+        "BatchNormalization" => it.outputs.len() == 1,
+        "MeanVarianceNormalization" => !it.ints("axes").is_empty(),
+        "Split" if signature.since >= 18 => match it.input(1) {
+            Some(_) => it.ints("num_outputs").is_empty(),
+            None => !it.ints("num_outputs").is_empty() && given().all(|part| !part.is_empty()),
+        },
+        "Squeeze" | "Unsqueeze" => it.opset >= 11 || it.ints("axes").is_sorted(),
+        "STFT" => it.input(2).or(it.input(3)).is_some(),
+        _ => true,
+    }
 }
 
 fn only_the_batch_is_empty(it: &Use, signature: &Signature) -> bool {
@@ -157,9 +254,51 @@ fn variadic_fits(it: &Use, signature: &Signature) -> bool {
     !is_variadic || it.opset >= 8 || it.given().all(|(_, tensor)| Some(tensor.shape()) == first)
 }
 
-fn variance_fits(it: &Use, signature: &Signature) -> bool {
-    let variance = it.input(4).filter(|_| signature.op == "BatchNormalization");
-    variance.is_none_or(|variance| variance.values().all(|x| x.to_f64() >= 0.0))
+fn statistics_fit(it: &Use, signature: &Signature) -> bool {
+    let kind = signature.op.strip_suffix("Normalization");
+    let is_list = |(_, tensor): (usize, &Tensor)| tensor.shape().len() == 1;
+    let variance = it.input(4).filter(|_| kind == Some("Batch"));
+    (!matches!(kind, Some("Batch" | "Group" | "Instance")) || it.given().skip(1).all(is_list))
+        && variance.is_none_or(|variance| variance.values().all(|x| x.to_f64() >= 0.0))
+}
+
+fn reflection_fits(it: &Use, signature: &Signature) -> bool {
+    let reflects = it.node.find_attribute("mode").is_some_and(|mode| mode.s() == b"reflect");
+    let Some(x) = it.input(0).filter(|_| signature.op == "Pad" && reflects) else { return true };
+    let list = |position: usize| -> Option<Vec<_>> {
+        Some(it.input(position)?.values().map(|n| n.to_i128() as i64).collect())
+    };
+    let (pads, rank) = (list(1).unwrap_or_else(|| it.ints("pads")), x.shape().len() as i64);
+    let axes = list(3).unwrap_or_else(|| (0..rank).collect());
+    let (before, after) = pads.split_at(pads.len() / 2);
+    axes.iter().zip(before.iter().zip(after)).all(|(axis, (&before, &after))| {
+        let size = axis.checked_rem_euclid(rank).map_or(0, |axis| x.shape()[axis as usize] as i64);
+        before.max(after) < size + before.min(0) + after.min(0)
+    })
+}
+
+/// A shorter one is padded in some versions, and broadcast in others.
+fn mask_fits(it: &Use, signature: &Signature) -> bool {
+    let Some(mask) = it.input(3).filter(|_| signature.op == "Attention") else { return true };
+    let length = |position: usize| it.input(position)?.shape().iter().rev().nth(1).copied();
+    mask.shape().last() == Some(&(length(1).unwrap_or(0) + length(4).unwrap_or(0)))
+}
+
+fn limits_fit(it: &Use, signature: &Signature) -> bool {
+    let limit = |name: &str, position: usize| match it.node.find_attribute(name) {
+        Some(given) => given.f.map(f64::from),
+        None => Some(it.input(position)?.values().next()?.to_f64()),
+    };
+    let is_old = signature.op == "Clip" && signature.since < 13;
+    !is_old || limit("min", 1).zip(limit("max", 2)).is_none_or(|(min, max)| min <= max)
+}
+
+fn rounding_fits(it: &Use, signature: &Signature) -> bool {
+    let result = it.outputs.first().copied().flatten().map(Tensor::dtype);
+    let has = |name: &str| it.node.find_attribute(name).is_some();
+    !signature.op.starts_with("Cast")
+        || ((!has("saturate") || result.is_some_and(|it| it.is_float() && it.bits() == 8))
+            && (!has("round_mode") || result == Some(DType::F8E8M0)))
 }
 
 #[cfg(test)]

@@ -60,6 +60,16 @@ pub struct Emulation {
     pub reciprocal: bool,
 }
 
+impl Emulation {
+    /// Four that between them make every choice, each named after its order of sums.
+    pub const VARIANTS: [(&str, Self); 4] = [
+        ("forward", Self { order: SumOrder::Forward, fused: false, reciprocal: false }),
+        ("backward", Self { order: SumOrder::Backward, fused: true, reciprocal: false }),
+        ("pairwise", Self { order: SumOrder::Pairwise, fused: false, reciprocal: true }),
+        ("lanes", Self { order: SumOrder::Lanes, fused: true, reciprocal: true }),
+    ];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SumOrder {
     #[default]

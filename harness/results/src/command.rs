@@ -36,7 +36,9 @@ impl Run {
         let (selection, _) = self.arguments(result);
         let opset = selection.opsets.as_ref().map(|_| result.opset.to_string());
         let cases = selection.cases.iter().map(|path| ("--cases", Some(path.as_str())));
-        let flags = cases.chain([("--opset", opset.as_deref())]).chain(flags.iter().copied());
+        let seed = selection.seed.map(|seed| seed.to_string());
+        let data = [("--opset", opset.as_deref()), ("--seed", seed.as_deref())];
+        let flags = cases.chain(data).chain(flags.iter().copied());
         let flags: String = flags
             .filter_map(|(flag, value)| {
                 let joint = if value?.starts_with('-') { '=' } else { ' ' };

@@ -11,6 +11,8 @@ use crate::store::read_record;
 use crate::{Error, FORMAT, Status};
 
 pub const FINDINGS_FILE: &str = "findings.json";
+/// How many cases a finding of `explore` keeps.
+pub const MOST_EXAMPLES: usize = 6;
 
 /// The content of findings.json.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +98,54 @@ impl Findings {
     /// Writes `dir/findings.json` atomically.
     pub fn write(&self, dir: &Path) -> Result<(), Error> {
         Ok(file::write_json(&dir.join(FINDINGS_FILE), self)?)
+    }
+
+    /// Writes the file that [`Self::read`] would read at `path`.
+    pub fn write_as(&self, path: &Path) -> Result<(), Error> {
+        if path.is_dir() { self.write(path) } else { Ok(file::write_json(path, self)?) }
+    }
+
+    /// Whether `finding` is among these, from any version of its backend. One that was not shrunk
+    /// to the end counts as known if it fails as one of these does, and holds all its operators.
+    pub fn has(&self, finding: &Finding) -> bool {
+        self.findings.iter().any(|known| {
+            known.id == finding.id
+                || (finding.unfinished
+                    && known.shares_backend(finding)
+                    && known.status == finding.status
+                    && known.ops.iter().all(|op| finding.ops.contains(op)))
+        })
+    }
+
+    /// Adds the findings of another exploration. Those of one cause on one backend become one.
+    pub fn absorb(&mut self, other: Self) {
+        for mut new in other.findings {
+            let is_same = |old: &&mut Finding| (&old.id, &old.backend) == (&new.id, &new.backend);
+            let Some(old) = self.findings.iter_mut().find(is_same) else {
+                self.findings.push(new);
+                continue;
+            };
+            if (new.unfinished, new.kind) < (old.unfinished, old.kind) {
+                std::mem::swap(old, &mut new);
+            }
+            old.graphs = old.graphs.zip(new.graphs).map(|(a, b)| a.saturating_add(b));
+            old.ops.extend(new.ops);
+            old.ops.sort();
+            old.ops.dedup();
+            new.cases.retain(|case| !old.cases.contains(case));
+            old.cases.extend(new.cases);
+            old.cases.truncate(MOST_EXAMPLES);
+        }
+    }
+
+    /// Worst first: silent wrong answers, then breakdowns, and the commonest of each first.
+    pub fn sorted(mut self) -> Self {
+        let order = [Status::Wrong, Status::Crash, Status::Timeout, Status::Error];
+        self.findings.sort_by_cached_key(|it| {
+            let rank = order.iter().position(|status| *status == it.status).unwrap_or(order.len());
+            (it.kind, rank, std::cmp::Reverse(it.graphs), it.id.clone())
+        });
+        self
     }
 }
 

@@ -8,6 +8,7 @@ mod command;
 pub mod diff;
 mod element;
 mod error;
+pub mod explore;
 pub mod findings;
 mod gate;
 mod history;

@@ -220,6 +220,9 @@ pub struct SelectionRecord {
     pub tier: Option<String>,
     /// The paths of the user's own cases.
     pub cases: Vec<String>,
+    /// `--seed`, unless the cases have their usual data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
 }
 
 /// The other arguments that bear on results. Each is null where it was not given.

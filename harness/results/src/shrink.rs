@@ -1,11 +1,13 @@
 //! The record of `shrink`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Finding;
-use crate::{BackendRecord, Element, Host, Input, Node};
+use crate::store::read_record;
+use crate::{BackendRecord, Element, Error, Host, Input, Node};
 
 pub const SHRINK_FILE: &str = "shrink.json";
 pub const SCRIPT_FILE: &str = "reproduce.py";
@@ -45,4 +47,11 @@ pub struct Size {
     pub elements: usize,
     /// Of the model's file.
     pub bytes: usize,
+}
+
+impl Shrunk {
+    /// Reads the record in a reproducer's folder.
+    pub fn read(dir: &Path) -> Result<Self, Error> {
+        read_record(&dir.join(SHRINK_FILE), "record of a reproducer")
+    }
 }

@@ -8,8 +8,10 @@ pub(crate) struct Random(Xoshiro256PlusPlus);
 
 impl Random {
     /// Set 0 is the case's own data; the others calibrate.
-    pub fn new(key: &[&str], set: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(xxh3_64_with_seed(key.join("/").as_bytes(), set)))
+    pub fn new(key: &[&str], set: u64, seed: u64) -> Self {
+        let own = xxh3_64_with_seed(key.join("/").as_bytes(), set);
+        let stream = if seed == 0 { own } else { xxh3_64_with_seed(&own.to_le_bytes(), seed) };
+        Self(Xoshiro256PlusPlus::seed_from_u64(stream))
     }
 
     /// An integer from 0 up to `count`, which is at most 2^64.

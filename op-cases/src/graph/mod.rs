@@ -30,6 +30,8 @@ pub(crate) struct Cell {
     /// A type for each of the spec's type variables.
     pub types: Vec<DType>,
     pub flavour: Flavour,
+    /// Any but 0 draws other random data.
+    pub seed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

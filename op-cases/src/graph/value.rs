@@ -138,7 +138,7 @@ impl<'a> Builder<'a> {
             self.independent = Some(self.independent.unwrap_or(true) && recipe.is_independent());
         }
         let key = [self.spec.group.name.as_str(), &self.spec.name, key];
-        let tensor = self.set.map(|set| recipe.draw(Random::new(&key, set)));
+        let tensor = self.set.map(|set| recipe.draw(Random::new(&key, set, self.cell.seed)));
         Ok((recipe, tensor))
     }
 

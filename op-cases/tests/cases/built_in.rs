@@ -49,3 +49,17 @@ fn a_format_1_file_keeps_its_ids() {
     assert_eq!(ids(&own), stored);
     assert!(cases.iter().all(|case| case.build().is_ok()));
 }
+
+#[test]
+fn every_pattern_is_valid_and_embedded() {
+    let selection = Selection { paths: vec![in_crate("patterns")], ..Selection::default() };
+    let written = select(&selection).unwrap_or_else(|error| panic!("{error}"));
+    assert!(written.iter().all(|case| case.build().is_ok() && !case.why().is_empty()));
+    let label = |case: &opgauge_cases::Case| {
+        let parts: Vec<_> = case.id().split('/').collect();
+        format!("{}/{}", parts[0], parts[3])
+    };
+    let embedded = opgauge_cases::patterns(&Selection::default()).unwrap();
+    let labels = |cases: &[_]| cases.iter().map(label).collect::<std::collections::BTreeSet<_>>();
+    assert_eq!(labels(&embedded), labels(&written));
+}

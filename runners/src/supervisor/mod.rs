@@ -32,7 +32,7 @@ impl Runner {
     /// Runs a job. A failure that an earlier job might have caused is tried again in a fresh
     /// process, and the second outcome stands.
     pub fn run(&mut self, job: &Job) -> Outcome {
-        let used = self.session.as_ref().is_some_and(|session| session.used);
+        let used = !job.hasty && self.session.as_ref().is_some_and(|session| session.used);
         let first = self.attempt(job);
         let stands = |kind| kind == FailureKind::Error && self.backend.manifest().errors_stand;
         match &first.failure {

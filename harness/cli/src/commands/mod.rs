@@ -5,6 +5,7 @@ mod bisect;
 mod completions;
 mod coverage;
 mod diff;
+mod explore;
 mod export;
 mod list;
 mod model;
@@ -15,6 +16,7 @@ mod shrink;
 mod sweep;
 
 use crate::exit::Ending;
+pub use explore::GateArgs as ExploreGateArgs;
 pub use model::report as report_of_model;
 
 #[derive(clap::Subcommand)]
@@ -29,6 +31,8 @@ pub enum Command {
     Bisect(bisect::Args),
     /// Try every input of a type on one unary operator.
     Sweep(sweep::Args),
+    /// Make up graphs, and report the distinct failures among them.
+    Explore(Box<explore::Args>),
     /// Reduce a failing case or model to a small reproducer.
     Shrink(shrink::Args),
     /// Examine or repair your own model.
@@ -38,7 +42,7 @@ pub enum Command {
     Backends(backends::Args),
     /// Show what regressed, was fixed or drifted between two runs.
     Diff(diff::Args),
-    /// Merge shards, or set runs side by side as a history.
+    /// Merge shards or explorations, or set runs side by side as a history.
     Report(report::Args),
     /// Show which operators, versions and types the cases test.
     Coverage(coverage::Args),
@@ -56,6 +60,7 @@ impl Command {
             Self::Export(args) => export::execute(args),
             Self::Bisect(args) => bisect::execute(args),
             Self::Sweep(args) => sweep::execute(args),
+            Self::Explore(args) => explore::execute(*args),
             Self::Shrink(args) => shrink::execute(args),
             Self::Model(command) => command.execute(),
             Self::Backends(args) => backends::execute(args),

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, bail};
 use opgauge_engine::{OutDir, diagnose};
+use opgauge_results::explore::Exploration;
 use opgauge_results::{Gap, JOURNAL_FILE, Run, history, merge_shards};
 
 use super::diff::exit_for;
+use super::explore;
 use crate::console;
 use crate::exit::{Ending, Exit};
 use crate::gate::GateArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Folders that `run` or `report` wrote, or their results.json files.
+    /// Folders that `run`, `explore` or `report` wrote, or their results.json files.
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
     /// Where to write results.json and report.html.
@@ -24,6 +26,17 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Ending {
+    if let Some(explored) = args.runs.iter().find(|path| Exploration::is_at(path)) {
+        let is_run = |path: &&PathBuf| !Exploration::is_at(path) && Run::read(path).is_ok();
+        if let Some(run) = args.runs.iter().find(is_run) {
+            let (explored, run) = (explored.display(), run.display());
+            bail!(
+                help = "report on each kind apart",
+                "{explored} holds an exploration, and {run} a run"
+            );
+        }
+        return explore::merge(&args.runs, &args.out, &args.gate.on_findings()?);
+    }
     let gate = args.gate.prepare()?;
     OutDir::claim(&args.out)?;
     let parts: Result<Vec<Run>, _> = args.runs.iter().map(|path| Run::read(path)).collect();

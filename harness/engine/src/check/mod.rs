@@ -31,6 +31,8 @@ pub struct Settings {
     pub turns: Option<Arc<Turns>>,
     /// Leaves the model loaded, for the next case that has the same id.
     pub keep_loaded: bool,
+    /// Takes a failure as it comes, for a caller that confirms only those that matter.
+    pub hasty: bool,
 }
 
 impl Settings {
@@ -45,6 +47,7 @@ impl Default for Settings {
             reruns: None,
             turns: None,
             keep_loaded: false,
+            hasty: false,
         }
     }
 }
@@ -153,6 +156,7 @@ impl Check {
             // The case has been built once, so this cannot fail; the inputs would stand in.
             calibration: calibration.as_ref().and_then(|sets| sets.as_deref().ok()).unwrap_or(&[]),
             keep_loaded: settings.keep_loaded,
+            hasty: settings.hasty,
             ..Job::new(self.case.id(), self.model(), self.inputs(), settings.timeout)
         };
         let turn = settings.turns.as_deref().map(Turns::take);

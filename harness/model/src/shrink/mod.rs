@@ -50,7 +50,11 @@ pub fn shrink(
     let early =
         search.is_spent().then(|| "the search was cut short, so this may shrink further".into());
     let remains = disguise::disguise(&mut search)?;
-    Ok(Reproducer { remains, notes: note.into_iter().chain(early).collect(), ..search.into() })
+    Ok(Reproducer {
+        remains,
+        notes: note.into_iter().chain(early).collect(),
+        ..search.reproducer()
+    })
 }
 
 /// What a search ended with.
@@ -64,10 +68,18 @@ pub struct Reproducer {
     notes: Vec<String>,
 }
 
-impl From<Search<'_>> for Reproducer {
-    fn from(Search { best, seen, before, attempts, .. }: Search) -> Self {
-        let sample = seen.check.as_ref().map_or(best, Sample::of_check);
-        Self { sample, seen, before, attempts, remains: Vec::new(), notes: Vec::new() }
+impl Search<'_> {
+    /// The best so far.
+    pub fn reproducer(&self) -> Reproducer {
+        let Self { best, seen, before, attempts, .. } = self;
+        Reproducer {
+            sample: seen.check.as_ref().map_or_else(|| best.clone(), Sample::of_check),
+            seen: seen.clone(),
+            before: *before,
+            attempts: *attempts,
+            remains: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 }
 
@@ -79,7 +91,7 @@ impl Reproducer {
         mut ledger: Ledger,
         report: impl FnOnce(&Shrunk) -> String,
     ) -> Result<Shrunk, Error> {
-        let Self { sample, seen: Seen { result, check, log, .. }, .. } = self;
+        let Self { sample, seen: Seen { result, check, outcome, .. }, .. } = self;
         let mut sets = Vec::new();
         for (index, inputs) in sample.sets.iter().enumerate() {
             let expected = check.iter().flat_map(|check| &check.expected()[index]);
@@ -109,7 +121,7 @@ impl Reproducer {
             backend: target.record(),
             worst: result.worst.iter().take(result.missed as usize).cloned().collect(),
             finding: Finding::from(result.clone()),
-            log: log_tail(log),
+            log: log_tail(&outcome.log),
             opset: sample.model.opset().unwrap_or(0),
             inputs: sample.sets[0].iter().map(input).collect(),
             nodes: sample.model.graph.node.iter().map(describe_node).collect(),

@@ -22,7 +22,7 @@ pub(super) fn start<'a>(
 ) -> Result<(Search<'a>, Option<String>), Error> {
     let whole = Sample { model: subject.with_fixed_inputs(), sets: vec![subject.inputs.clone()] };
     let path = subject.path.clone();
-    let Some(seen) = Seen::of(&whole, bench, subject.independent)? else {
+    let Some(seen) = Seen::of(&whole, bench, subject.independent, false)? else {
         let error = whole.piece().evaluate(&Default::default()).err();
         return Err(Error::Invalid {
             path,
@@ -41,7 +41,7 @@ pub(super) fn start<'a>(
         }
         let Some(part) = cut(&whole, |at| (first..first + STRETCH).contains(&at)) else { continue };
         if let Some(seen) =
-            Seen::of(&part, bench, false)?.filter(|it| it.result.status.is_failure())
+            Seen::of(&part, bench, false, false)?.filter(|it| it.result.status.is_failure())
         {
             let note = format!("the whole model gave {status}; this failure is of a part of it");
             let mut search = Search::new(part, seen, bench, limit);

@@ -95,6 +95,22 @@ fn take(search: &mut Search, steps: &[Step]) -> Result<BTreeSet<Condition>, Erro
     Ok(conditions)
 }
 
+impl Sample {
+    /// The same computation in one graph, as far as functions, branches and one-trip loops allow.
+    pub fn flattened(&self) -> Self {
+        let outputs = |sample: &Self| {
+            let outputs = sample.piece().evaluate(&Default::default()).ok()?;
+            Some(outputs.iter().map(|output| output.to_tensor()).collect::<Vec<_>>())
+        };
+        let mut flat = Self { model: inlined(&self.model), sets: self.sets.clone() };
+        let is_same = |form: &Self| outputs(form).is_some_and(|it| Some(it) == outputs(self));
+        while let Some(form) = out_of_subgraphs(&flat).into_iter().map(|it| it.1).find(is_same) {
+            flat = form;
+        }
+        flat
+    }
+}
+
 fn edited(sample: &Sample, edit: impl FnOnce(&mut GraphProto)) -> Sample {
     let mut sample = sample.clone();
     edit(&mut sample.model.graph);
@@ -317,14 +333,20 @@ fn fewer_options(sample: &Sample) -> Forms {
 /// Some nodes are needed only so that the ones beside them have a neighbour.
 fn plain_operators(sample: &Sample) -> Forms {
     let (bare, nodes) = (sample.clone().undeclared(), &sample.model.graph.node);
-    let replaced = |(at, node): (usize, &NodeProto)| {
-        let ([first, ..], [output]) = (&node.input[..], &node.output[..]) else { return None };
-        let form = edited(&bare, |graph| {
-            let name = node.name.clone();
-            graph.node[at] = NodeProto { name, ..NodeProto::new("Neg", [first], [output]) };
-            graph.prune();
-        });
-        (nodes.len() > 1 && node.op_type != "Neg").then_some((None, form))
-    };
-    nodes.iter().enumerate().filter_map(replaced).collect()
+    let mut forms = Vec::new();
+    for (at, node) in nodes.iter().enumerate().filter(|_| nodes.len() > 1) {
+        let ([first, ..], [output]) = (&node.input[..], &node.output[..]) else { continue };
+        // These are often there only to be removed.
+        let is_idle = matches!(&*node.op_type, "Cast" | "Dropout" | "Expand" | "Slice");
+        let plain = ["Neg"].into_iter().chain(is_idle.then_some("Identity"));
+        for op in plain.filter(|op| *op != node.op_type) {
+            let form = edited(&bare, |graph| {
+                let name = node.name.clone();
+                graph.node[at] = NodeProto { name, ..NodeProto::new(op, [first], [output]) };
+                graph.prune();
+            });
+            forms.push((None, form));
+        }
+    }
+    forms
 }

@@ -82,7 +82,8 @@ impl Sample {
         hasher.digest128()
     }
 
-    pub(super) fn is_symbolic(&self) -> bool {
+    /// Whether some input leaves a size open.
+    pub fn is_symbolic(&self) -> bool {
         let is_fixed = |input: &ValueInfoProto| {
             input.dims().is_some_and(|dims| dims.iter().all(|dim| dim.size().is_some()))
         };

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use opgauge_engine::{Check, Checked, Expect, Obstacle};
-use opgauge_results::CaseResult;
 use opgauge_results::shrink::Size;
+use opgauge_results::{CaseResult, Status};
+use opgauge_runners::Outcome;
 
 use super::sample::Flaws;
 use super::symptom::Symptom;
@@ -17,7 +18,7 @@ pub struct Seen {
     pub result: CaseResult,
     /// `None` if the sample holds a node outside the reference.
     pub check: Option<Check>,
-    pub log: String,
+    pub outcome: Outcome,
     /// It was judged as random data is, more tightly.
     pub independent: bool,
 }
@@ -28,6 +29,7 @@ impl Seen {
         sample: &Sample,
         bench: Bench,
         independent: bool,
+        hasty: bool,
     ) -> Result<Option<Self>, Error> {
         let case = sample.case(independent);
         let check = match Check::new(&case, bench.target.profile(), Expect::Reference) {
@@ -37,10 +39,10 @@ impl Seen {
             Err(Obstacle::Case(_)) => return Ok(None),
         };
         let Checked { result, outcome } = match &check {
-            Some(check) => bench.run(check)?,
+            Some(check) => bench.run_with(check, hasty)?,
             None => bench.run_unjudged("piece", &sample.piece())?,
         };
-        Ok(Some(Self { result, check, log: outcome.log, independent }))
+        Ok(Some(Self { result, check, outcome, independent }))
     }
 }
 
@@ -80,6 +82,10 @@ pub struct Search<'a> {
     pub limit: Limit<'a>,
     /// Is told the size of each smaller model that still fails.
     pub progress: &'a dyn Fn(Size),
+    /// Takes a wrong shape in a part of the model as the cause of whatever the whole did wrong.
+    pub follows_shapes: bool,
+    /// Leaves it to the caller to confirm the last failure in a fresh process.
+    pub hasty: bool,
     /// Those of the first failure, so that a chain of small changes cannot drift to another.
     symptom: Symptom,
     flaws: Flaws,
@@ -99,6 +105,8 @@ impl<'a> Search<'a> {
             bench,
             limit,
             progress: &|_| {},
+            follows_shapes: false,
+            hasty: false,
             symptom: Symptom::of(&seen.result, &best),
             flaws: best.flaws(),
             declined: HashMap::new(),
@@ -134,15 +142,20 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Also makes the nodes that are left plainer, and gives what the failure could not do without.
+    /// Makes the nodes that [`Self::reduce_nodes`] left plainer, and gives what the failure could not do without.
     pub fn simplify(&mut self) -> Result<BTreeSet<Condition>, Error> {
-        let mut conditions = BTreeSet::new();
-        self.repeat(|search| {
-            search.reduce_nodes()?;
-            conditions = plainer::simplify(search)?;
-            Ok(())
-        })?;
-        Ok(conditions)
+        loop {
+            let known = self.steps;
+            let conditions = plainer::simplify(self)?;
+            // A plainer node may no longer need its neighbour.
+            let simplified = self.steps;
+            if simplified > known {
+                self.reduce_nodes()?;
+            }
+            if self.steps == simplified {
+                return Ok(conditions);
+            }
+        }
     }
 
     /// Cuts the axes of inputs and weights.
@@ -179,10 +192,17 @@ impl<'a> Search<'a> {
             return Ok(reply);
         }
         let seen = match sample.flaws().are_within(&self.flaws) {
-            true => Seen::of(&sample, self.bench, self.seen.independent)?,
+            true => Seen::of(&sample, self.bench, self.seen.independent, self.hasty)?,
             false => None,
         };
         self.attempts += usize::from(seen.is_some());
+        if let Some(Seen { result, .. }) = seen.as_ref().filter(|_| self.follows_shapes)
+            && (*result.status, result.missed) == (Status::Wrong, 0)
+            && matches!(*self.seen.result.status, Status::Wrong | Status::Error)
+            && sample.model.graph.node.len() < self.best.model.graph.node.len()
+        {
+            self.symptom = Symptom::of(result, &sample);
+        }
         let reply = match seen {
             Some(seen) if self.symptom.is_like(&Symptom::of(&seen.result, &sample)) => {
                 (self.progress)(sample.size());
