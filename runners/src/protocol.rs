@@ -42,6 +42,9 @@ pub(crate) struct LoadRequest {
     pub(crate) path: Option<PathBuf>,
     pub(crate) opset: i64,
     pub(crate) inputs: Vec<TensorHeader>,
+    /// For each input, the axes along which later sets have other sizes.
+    #[serde(default)]
+    pub(crate) dynamic_axes: Vec<Vec<usize>>,
     pub(crate) outputs: Vec<OutputHeader>,
     pub(crate) nodes: Vec<NodeHeader>,
     pub(crate) calibration: Vec<Vec<TensorHeader>>,
@@ -80,6 +83,9 @@ pub(crate) enum Reply {
 pub(crate) struct Account {
     #[serde(default)]
     pub(crate) seconds: f64,
+    /// After a load: the model takes other sizes along the request's dynamic axes.
+    #[serde(default)]
+    pub(crate) dynamic: bool,
     #[serde(flatten)]
     pub(crate) report: Report,
 }

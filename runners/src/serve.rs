@@ -40,8 +40,11 @@ pub struct Load {
     pub bytes: Bytes,
     /// The model on disk, for one with external data.
     pub path: Option<PathBuf>,
-    /// The inputs that will be fed.
+    /// The inputs that will be fed first.
     pub inputs: Vec<Value>,
+    /// For each input, the axes along which later sets have other sizes. This model gets those
+    /// sets only if the engine calls [`Context::accept_dynamic_axes`].
+    pub dynamic_axes: Vec<Vec<usize>>,
     pub outputs: Vec<Value>,
     pub calibration: Vec<Inputs>,
 }
@@ -91,6 +94,7 @@ impl Fault {
 pub struct Context {
     socket: UnixStream,
     set: usize,
+    dynamic: bool,
     /// Sent with the next reply.
     pub report: Report,
 }
@@ -131,6 +135,11 @@ impl Context {
         let _ = self.send(&Reply::Stage { stage }, &[]).and_then(|()| self.receive());
     }
 
+    /// Says that the model being loaded takes other sizes along [`Load::dynamic_axes`].
+    pub fn accept_dynamic_axes(&mut self) {
+        self.dynamic = true;
+    }
+
     /// All that this process and its children have printed since the job began.
     pub(crate) fn log(&mut self) -> String {
         let reply = self.send(&Reply::ReadLog, &[]).and_then(|()| self.receive());
@@ -146,7 +155,7 @@ impl Context {
     fn connect() -> io::Result<Self> {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         os::close_standard_input()?;
-        Ok(Self { socket, set: 0, report: Report::default() })
+        Ok(Self { socket, set: 0, dynamic: false, report: Report::default() })
     }
 
     fn receive(&mut self) -> io::Result<(Request, Vec<Bytes>)> {
@@ -206,7 +215,8 @@ impl Context {
             Err(Fault::new(FailureKind::Crash, format!("panicked: {text}")))
         });
         let report = std::mem::take(&mut self.report);
-        let account = Account { seconds: start.elapsed().as_secs_f64(), report };
+        let dynamic = std::mem::take(&mut self.dynamic);
+        let account = Account { seconds: start.elapsed().as_secs_f64(), dynamic, report };
         match result {
             Ok(tensors) => {
                 let outputs = tensors.iter().map(|tensor| TensorHeader::of("", tensor)).collect();
@@ -240,6 +250,7 @@ fn unpack(request: LoadRequest, blobs: Vec<Bytes>) -> io::Result<Load> {
         bytes: bytes.unwrap_or_default(),
         path: request.path,
         inputs: inputs.collect(),
+        dynamic_axes: request.dynamic_axes,
         outputs: outputs.collect(),
         calibration: calibration.collect::<io::Result<_>>()?,
     })

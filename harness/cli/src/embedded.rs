@@ -40,7 +40,8 @@ impl Engine for Reference {
         })
     }
 
-    fn load(&mut self, load: Load, _: &mut Context) -> Result<Box<dyn Model>, Fault> {
+    fn load(&mut self, load: Load, context: &mut Context) -> Result<Box<dyn Model>, Fault> {
+        context.accept_dynamic_axes();
         let model = match &load.path {
             Some(path) => model::read(path).map_err(Fault::error)?,
             None => model::decode(load.bytes).map_err(Fault::error)?,

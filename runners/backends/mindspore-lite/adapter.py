@@ -32,9 +32,13 @@ class MindSporeLite(Toolchain):
         # By path, since a large model keeps its weights in a second file.
         model.build_from_file(converted, self.lite.ModelType.MINDIR, self.context())
         narrowing = Narrowing(job)
+        # The converter also reads a dimension of 0 as unknown.
+        dynamic = any(-1 in slot.shape for slot in model.get_inputs())
+        if dynamic:
+            job.accept_dynamic_axes()
 
         def run(inputs: List[Tensor]) -> List[Tensor]:
-            outputs = model.predict(feed(model, inputs, narrowing))
+            outputs = model.predict(feed(model, inputs, narrowing, dynamic))
             if len(outputs) != len(job.outputs):
                 raise Failed(f"predict returned {len(outputs)} of {len(job.outputs)} outputs")
             # Outputs keep their order, but not always their names.
@@ -61,16 +65,16 @@ class MindSporeLite(Toolchain):
         return context
 
 
-def feed(model: Any, inputs: List[Tensor], narrowing: Narrowing) -> List[Any]:
+def feed(model: Any, inputs: List[Tensor], narrowing: Narrowing, dynamic: bool) -> List[Any]:
     """The model's input tensors, filled by name."""
     by_name = {tensor.name: tensor for tensor in inputs}
     slots: List[Any] = model.get_inputs()
     for slot in slots:
         if slot.name not in by_name:
             raise Skipped(f"the converted model has an input, {slot.name}, that the case lacks")
-    if any(-1 in slot.shape for slot in slots):
-        # The converter reads a dimension of 0 as unknown.
-        model.resize(slots, [list(by_name[slot.name].array.shape) for slot in slots])
+    shapes = [list(by_name[slot.name].array.shape) for slot in slots]
+    if dynamic and shapes != [list(slot.shape) for slot in slots]:
+        model.resize(slots, shapes)
         slots = model.get_inputs()
     for slot in slots:
         array = narrowing.feed(by_name[slot.name], storage(slot))

@@ -53,6 +53,7 @@ class Mnn(Toolchain):
         )
         slots = dict(zip(names, module.get_info()["inputs"]))
         narrowing = Narrowing(job)
+        job.accept_dynamic_axes()
 
         def run(inputs: List[Tensor]) -> List[Tensor]:
             fed = [self.variable(t, slots[t.name], narrowing) for t in inputs if t.name in slots]

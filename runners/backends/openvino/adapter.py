@@ -59,6 +59,7 @@ class OpenVino(Toolchain):
             raise Failed(cause(error)) from None
         self.note_precision(compiled, job)
         slots = input_slots(compiled, job)
+        job.accept_dynamic_axes()
 
         def run(inputs: List[Tensor]) -> List[Tensor]:
             try:

@@ -60,6 +60,7 @@ class BackendApi(Toolchain):
         model = self.onnx.load_from_string(data) if data else self.onnx.load(job.model_path())
         with refusals():
             prepared = self.module.prepare(model, *([self.device] if self.device else []))
+        job.accept_dynamic_axes()
 
         def run(inputs: List[Tensor]) -> List[Tensor]:
             arrays = [self.to_array(tensor) for tensor in inputs]

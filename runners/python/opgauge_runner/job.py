@@ -48,6 +48,8 @@ class Job:
         self.case: str = header["case"]
         self.opset: int = header["opset"]
         self.inputs = [_value(value) for value in header["inputs"]]
+        #: For each input, the axes along which later sets have other sizes.
+        self.dynamic_axes: List[List[int]] = header["dynamic_axes"]
         self.outputs = [_value(value) for value in header["outputs"]]
         self.nodes = [Node(n["name"], n["op"], n["inputs"], n["outputs"]) for n in header["nodes"]]
         data = iter(blobs)
@@ -76,6 +78,13 @@ class Job:
         """Announces what comes next, so that a crash has a stage. Loading starts in LOAD."""
         self._channel.send({"type": "stage", "stage": stage.value})
         self._channel.receive()
+
+    def accept_dynamic_axes(self) -> None:
+        """Says that the model takes other sizes along `dynamic_axes`.
+
+        Without this, it is loaded again whenever its inputs' shapes change.
+        """
+        self._report["dynamic"] = True
 
     def log(self) -> str:
         """All that this process and its children have printed since the job began."""

@@ -15,6 +15,7 @@ _NARROW = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
 
 def session_model(session: Any, job: Job) -> Model:
     """Wraps an `onnxruntime.InferenceSession`."""
+    job.accept_dynamic_axes()
     names = [output.name for output in job.outputs]
     narrow_outputs = any(kind in o.type for o in session.get_outputs() for kind in _NARROW)
 

@@ -3,6 +3,7 @@
 mod log;
 mod process;
 mod session;
+mod shapes;
 mod watchdog;
 
 use session::Session;

@@ -8,6 +8,7 @@ use opgauge_onnx::proto::{Dimension, Message, ValueInfoProto};
 use opgauge_onnx::{FileError, Tensor, model};
 
 use super::process::Process;
+use super::shapes::Shapes;
 use crate::patterns::plain;
 use crate::protocol::{
     self, Account, LoadRequest, NodeHeader, OutputHeader, Reply, Request, TensorHeader,
@@ -36,7 +37,7 @@ pub(super) struct Session {
 #[derive(Debug)]
 struct Loaded {
     case: String,
-    inputs: Vec<TensorHeader>,
+    shapes: Shapes,
     report: Report,
 }
 
@@ -48,11 +49,14 @@ struct Progress {
     report: Report,
     time: Duration,
     detail: String,
+    /// Whether the last reply accepted the dynamic axes.
+    dynamic: bool,
 }
 
 impl Progress {
     fn absorb(&mut self, account: Account) {
         self.report.absorb(account.report);
+        self.dynamic = account.dynamic;
         let time = Duration::try_from_secs_f64(account.seconds).unwrap_or_default();
         self.time = self.time.saturating_add(time);
     }
@@ -145,22 +149,19 @@ impl Session {
         progress: &mut Progress,
     ) -> Result<Vec<Tensor>, Failure> {
         let inputs = TensorHeader::of_all(&job.inputs[set]);
-        // Converters fix the shapes, so other shapes need another conversion.
-        match self.loaded.as_ref().filter(|it| it.case == job.case && it.inputs == inputs) {
+        match self.loaded.as_ref().filter(|it| it.case == job.case && it.shapes.allow(&inputs)) {
             Some(loaded) => progress.report.absorb(loaded.report.clone()),
-            None => self.load(job, &inputs, progress)?,
+            None => {
+                let shapes = Shapes::covering(&job.model.graph, &inputs, &job.inputs[set + 1..]);
+                self.load(job, shapes, progress)?;
+            }
         }
         self.enter(Stage::Run, progress);
         let blobs: Vec<_> = data(&job.inputs[set]).collect();
         self.request(&Request::Run { set, inputs }, &blobs, progress)
     }
 
-    fn load(
-        &mut self,
-        job: &Job,
-        inputs: &[TensorHeader],
-        progress: &mut Progress,
-    ) -> Result<(), Failure> {
+    fn load(&mut self, job: &Job, shapes: Shapes, progress: &mut Progress) -> Result<(), Failure> {
         self.unload();
         progress.stage = Some(Stage::Load);
         let calibration = match job.calibration {
@@ -174,11 +175,13 @@ impl Session {
         let model = path.is_none().then(|| job.model.encode_to_vec());
         let blobs: Vec<_> =
             model.as_deref().into_iter().chain(calibration.iter().flat_map(data)).collect();
-        let request = Request::Load(load_request(job, path, inputs, calibration));
+        let request = Request::Load(load_request(job, path, &shapes, calibration));
         let result = self.request(&request, &blobs, progress);
         // Even a failed load is ended by `unload`.
         let (case, report) = (job.case.to_owned(), progress.report.clone());
-        self.loaded = Some(Loaded { case, inputs: inputs.to_vec(), report });
+        // Many converters fix the shapes, so that other shapes need another conversion.
+        let shapes = if progress.dynamic { shapes } else { Shapes::fixed(shapes.inputs) };
+        self.loaded = Some(Loaded { case, shapes, report });
         result.map(drop)
     }
 
@@ -294,7 +297,7 @@ fn data(inputs: &Inputs) -> impl Iterator<Item = &[u8]> {
 fn load_request(
     job: &Job,
     path: Option<PathBuf>,
-    inputs: &[TensorHeader],
+    shapes: &Shapes,
     calibration: &[Inputs],
 ) -> LoadRequest {
     let graph = &job.model.graph;
@@ -313,7 +316,8 @@ fn load_request(
         case: job.case.to_owned(),
         path,
         opset: job.model.opset().unwrap_or(0),
-        inputs: inputs.to_vec(),
+        inputs: shapes.inputs.clone(),
+        dynamic_axes: shapes.dynamic_axes.clone(),
         outputs: graph.output.iter().map(output).collect(),
         nodes: nodes.collect(),
         calibration: calibration.iter().map(TensorHeader::of_all).collect(),

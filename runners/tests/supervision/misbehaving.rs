@@ -41,6 +41,10 @@ impl Engine for Misbehaving {
         context.stage(Stage::Convert);
         match load.case.as_str() {
             "poison" => self.poisoned = true,
+            "dynamic" => {
+                context.report.notes.push(format!("{:?}", load.dynamic_axes));
+                context.accept_dynamic_axes();
+            }
             "refuse" => return Err(Fault::unsupported("no such operator")),
             "abort" => {
                 eprintln!("last words");
@@ -124,6 +128,7 @@ crate::trials![
     an_error_is_confirmed_but_a_refusal_keeps_the_process,
     a_wrong_shape_reaches_the_judge_as_it_is,
     a_model_is_loaded_once_for_each_shape_of_input,
+    one_load_serves_the_shapes_that_the_model_and_the_engine_allow,
     a_kept_model_serves_later_jobs,
     large_and_empty_tensors_cross_intact,
 ];
@@ -219,6 +224,24 @@ fn a_model_is_loaded_once_for_each_shape_of_input() {
     let outcome = used_runner().run(&Job::new("sets", &model, &sets, AMPLE));
     assert_eq!(outcome.answers, tensors.map(|tensor| Some(vec![tensor])));
     assert_eq!(outcome.notes, ["load 2", "load 3"]);
+}
+
+fn one_load_serves_the_shapes_that_the_model_and_the_engine_allow() {
+    let zeros = |shape: &[usize]| {
+        let count = shape.iter().product();
+        Tensor::from_values(DType::F32, shape.to_vec(), vec![0.0; count]).unwrap()
+    };
+    let mut model = model("Identity", &zeros(&[1, 1, 2]));
+    let declared = model.graph.input[0].r#type.as_mut().unwrap().tensor_type.as_mut().unwrap();
+    declared.shape.as_mut().unwrap().dim[..2].iter_mut().for_each(|dim| dim.dim_value = None);
+    let notes = |case, shapes: &[[usize; 3]]| {
+        let sets: Vec<_> = shapes.iter().map(|shape| feed(&zeros(shape))).collect();
+        used_runner().run(&Job::new(case, &model, &sets, AMPLE)).notes
+    };
+    let growing = [[1, 3, 2], [1, 5, 2], [1, 0, 2]];
+    assert_eq!(notes("dynamic", &growing), ["load 2", "[[1]]"]);
+    assert_eq!(notes("fixed", &growing), ["load 2", "load 3", "load 4"]);
+    assert_eq!(notes("dynamic", &[[1, 3, 2], [1, 3, 4]]), ["load 2", "[[]]", "load 3"]);
 }
 
 fn a_kept_model_serves_later_jobs() {

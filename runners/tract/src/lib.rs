@@ -1,9 +1,10 @@
 //! Internal to opgauge: the embedded tract backend.
 
 use opgauge_onnx::{Bytes, DType};
-use opgauge_runners::{Context, Engine, Fault, Info, Inputs, Load, Model, Stage};
+use opgauge_runners::{Context, Engine, Fault, Info, Inputs, Load, Model, Stage, Value};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::ops::unimpl::UnimplementedOp;
+use tract_onnx::tract_hir::infer::Factoid;
 
 /// The version that the workspace pins.
 const VERSION: &str = "0.23.10";
@@ -73,22 +74,49 @@ impl Engine for Tract {
             Some(path) => self.0.model_for_path(path),
             None => self.0.model_for_read(&mut &load.bytes[..]),
         };
-        let mut model = parsed.map_err(fault)?;
+        let model = parsed.map_err(fault)?;
         if let Some(op) = model.nodes().iter().find_map(|node| node.op_as::<UnimplementedOp>()) {
             return Err(Fault::unsupported(tract_onnx::tract_core::ops::Op::name(op)));
         }
-        // Symbolic dimensions take the sizes that will be fed.
-        for (index, input) in load.inputs.iter().enumerate() {
-            if let (Some(dtype), Some(shape)) = (input.dtype, &input.shape) {
-                let fact = InferenceFact::dt_shape(datum_type(dtype)?, shape);
-                model.set_input_fact(index, fact).map_err(fault)?;
+        let mut objection = None;
+        if load.dynamic_axes.iter().any(|axes| !axes.is_empty()) {
+            match plan(model.clone(), &load.inputs, &load.dynamic_axes, context) {
+                Ok(plan) => {
+                    context.accept_dynamic_axes();
+                    return Ok(Box::new(plan));
+                }
+                Err(fault) => objection = Some(fault.message),
             }
+            context.stage(Stage::Convert);
         }
-        let typed = model.into_typed().map_err(fault)?;
-        context.stage(Stage::Load);
-        let plan = typed.into_optimized().and_then(|model| model.into_runnable());
-        Ok(Box::new(Plan(plan.map_err(fault)?)))
+        let plan = plan(model, &load.inputs, &[], context)?;
+        let note = |cause| format!("loaded once for each shape, as symbolic sizes fail: {cause}");
+        context.report.notes.extend(objection.map(note));
+        Ok(Box::new(plan))
     }
+}
+
+/// Dynamic axes stay symbolic, and every other axis takes the size that will be fed.
+fn plan(
+    mut model: InferenceModel,
+    inputs: &[Value],
+    dynamic_axes: &[Vec<usize>],
+    context: &mut Context,
+) -> Result<Plan, Fault> {
+    for (index, input) in inputs.iter().enumerate() {
+        let (Some(dtype), Some(shape)) = (input.dtype, &input.shape) else { continue };
+        let mut dims: Vec<TDim> = shape.iter().map(|size| size.to_dim()).collect();
+        for &axis in dynamic_axes.get(index).into_iter().flatten() {
+            let declared = model.input_fact(index).map_err(fault)?.shape.dim(axis);
+            let fresh = || model.symbols.sym(&format!("input{index}_axis{axis}")).into();
+            dims[axis] = declared.and_then(|dim| dim.concretize()).unwrap_or_else(fresh);
+        }
+        let fact = InferenceFact::dt_shape(datum_type(dtype)?, dims);
+        model.set_input_fact(index, fact).map_err(fault)?;
+    }
+    let typed = model.into_typed().map_err(fault)?;
+    context.stage(Stage::Load);
+    typed.into_optimized().and_then(|model| model.into_runnable()).map(Plan).map_err(fault)
 }
 
 impl Model for Plan {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use opgauge_runners as runners;
 
@@ -15,7 +16,10 @@ pub trait Engine: 'static {
     /// A model that is ready to run.
     type Model;
 
-    /// Prepares an ONNX model.
+    /// Prepares an ONNX model, which then gets all of a case's data sets, whatever their sizes.
+    ///
+    /// An engine that asks for an input's [`Port::shape`] is taken to fix the sizes, and is asked
+    /// to load the model again when they change.
     fn load(&mut self, graph: &Graph) -> Result<Self::Model, Fault>;
 
     /// Takes a tensor for each of [`Graph::inputs`], and gives one for each of [`Graph::outputs`].
@@ -24,43 +28,51 @@ pub trait Engine: 'static {
 
 /// An ONNX model to load.
 #[derive(Debug)]
-pub struct Graph(runners::Load);
+pub struct Graph {
+    load: runners::Load,
+    shapes_asked: AtomicBool,
+}
 
 impl Graph {
     /// The content of its `.onnx` file.
     pub fn bytes(&self) -> &[u8] {
-        &self.0.bytes
+        &self.load.bytes
     }
 
     /// The inputs that will be fed, in order.
     pub fn inputs(&self) -> impl Iterator<Item = Port<'_>> {
-        self.0.inputs.iter().map(Port)
+        self.load.inputs.iter().map(|value| Port { value, shape_asked: Some(&self.shapes_asked) })
     }
 
     /// Its outputs, in order.
     pub fn outputs(&self) -> impl Iterator<Item = Port<'_>> {
-        self.0.outputs.iter().map(Port)
+        self.load.outputs.iter().map(|value| Port { value, shape_asked: None })
     }
 }
 
 /// An input or an output of a [`Graph`], as the model declares it.
 #[derive(Clone, Copy, Debug)]
-pub struct Port<'a>(&'a runners::Value);
+pub struct Port<'a> {
+    value: &'a runners::Value,
+    shape_asked: Option<&'a AtomicBool>,
+}
 
 impl<'a> Port<'a> {
     /// Its name in the graph.
     pub fn name(self) -> &'a str {
-        &self.0.name
+        &self.value.name
     }
 
     /// Its element type, which is always known for an input.
     pub fn dtype(self) -> Option<DType> {
-        self.0.dtype.map(DType)
+        self.value.dtype.map(DType)
     }
 
-    /// Its shape, which is always known for an input.
+    /// Its shape. For an input this is always known, and once it has been asked for, the loaded
+    /// model gets no other.
     pub fn shape(self) -> Option<&'a [usize]> {
-        self.0.shape.as_deref()
+        self.shape_asked.inspect(|asked| asked.store(true, Ordering::Relaxed));
+        self.value.shape.as_deref()
     }
 }
 
@@ -112,12 +124,16 @@ impl<E: Engine> runners::Engine for Served<E> {
     fn load(
         &mut self,
         load: runners::Load,
-        _: &mut runners::Context,
+        context: &mut runners::Context,
     ) -> Result<Box<dyn runners::Model>, runners::Fault> {
         if load.path.is_some() {
             return Err(runners::Fault::skipped("the model is too large to pass as bytes"));
         }
-        let model = self.0.borrow_mut().load(&Graph(load)).map_err(|fault| fault.0)?;
+        let graph = Graph { load, shapes_asked: AtomicBool::new(false) };
+        let model = self.0.borrow_mut().load(&graph).map_err(|fault| fault.0)?;
+        if !graph.shapes_asked.into_inner() {
+            context.accept_dynamic_axes();
+        }
         Ok(Box::new(Loaded { model, engine: Rc::clone(&self.0) }))
     }
 }
