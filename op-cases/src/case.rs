@@ -146,6 +146,11 @@ impl Case {
         }
     }
 
+    /// Whether it comes from a case file, so that its model is ours to adapt and not a user's.
+    pub fn is_generated(&self) -> bool {
+        matches!(self.origin, Origin::Generated(..))
+    }
+
     /// Roughly how many elements its inputs and weights have.
     pub fn elements(&self) -> usize {
         self.elements
@@ -156,8 +161,13 @@ impl Case {
             Origin::Folder(path) => folders::build(path),
             Origin::Value(built) => Ok(Built::clone(built)),
             Origin::Generated(spec, cell) => {
-                let Assembly { model, inputs, independent } = assemble(spec, cell, 0)?;
-                Ok(Built { model, data_sets: vec![DataSet { inputs, stored: None }], independent })
+                let Assembly { mut model, inputs, independent } = assemble(spec, cell, 0)?;
+                let sets = [vec![inputs], later_inputs(spec, cell, 0)?].concat();
+                if sets.len() > 1 {
+                    graph::data_sets::declare_inputs(&mut model.graph, spec, &sets);
+                }
+                let data_sets = sets.into_iter().map(|inputs| DataSet { inputs, stored: None });
+                Ok(Built { model, data_sets: data_sets.collect(), independent })
             }
         }
     }
@@ -170,8 +180,12 @@ impl Case {
                 self.build()?.data_sets.into_iter().map(|set| set.inputs).collect()
             }
             Origin::Generated(spec, cell) => {
-                let inputs = |set| assemble(spec, cell, set).map(|assembly| assembly.inputs);
-                (0..CALIBRATION_SETS).map(inputs).collect::<Result<_, _>>()?
+                let mut sets = Vec::new();
+                for draw in 0..CALIBRATION_SETS {
+                    sets.push(assemble(spec, cell, draw)?.inputs);
+                    sets.extend(later_inputs(spec, cell, draw)?);
+                }
+                sets
             }
         };
         sets.iter_mut().flatten().for_each(|(_, tensor)| *tensor = finite(tensor));
@@ -182,6 +196,12 @@ impl Case {
 fn assemble(spec: &Spec, cell: &Cell, set: u64) -> Result<Assembly, Error> {
     graph::assemble(spec, cell, set)
         .map_err(|(Fault::Absent(mistake) | Fault::Invalid(mistake))| mistake.into())
+}
+
+/// The inputs of each data set after the first, each drawn from a stream of its own.
+fn later_inputs(spec: &Spec, cell: &Cell, draw: u64) -> Result<Vec<Vec<(String, Tensor)>>, Error> {
+    let inputs = |(later, set)| Ok(assemble(later, cell, draw + set * CALIBRATION_SETS)?.inputs);
+    spec.later.iter().zip(1..).map(inputs).collect()
 }
 
 fn finite(tensor: &Tensor) -> Tensor {

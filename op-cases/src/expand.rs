@@ -188,6 +188,8 @@ impl<'r> Expander<'r> {
         // Each later combination of `vary` runs on the main type and on one other, fixed by its name.
         let seconds = dtypes.iter().filter(|dtype| STANDARD.contains(dtype)).count().max(2) - 1;
         let second = 1 + (xxh3_64(spec.label.as_bytes()) % seconds as u64) as usize;
+        // Several data sets cost more, and the handling of shapes seldom depends on the type.
+        let is_broad = spec.first && spec.later.is_empty();
         let mut has_main = false;
         for (index, dtype) in dtypes.iter().enumerate() {
             let is_standard = STANDARD.contains(dtype);
@@ -205,8 +207,8 @@ impl<'r> Expander<'r> {
                         Reach::None
                     }
                 }
-                Tier::Standard if spec.first && *dtype == F16 => Reach::Changes,
-                Tier::Standard if spec.first || index == second => Reach::Home,
+                Tier::Standard if is_broad && *dtype == F16 => Reach::Changes,
+                Tier::Standard if is_broad || index == second => Reach::Home,
                 Tier::Standard => Reach::None,
             };
             let is_shown = wanted.is_none() || is_wanted(dtype);
@@ -232,7 +234,7 @@ impl<'r> Expander<'r> {
             let version =
                 is_lone.then(|| signature::in_force(ops[0], opset)).flatten().map(|v| v.since);
             let is_new =
-                reach == Reach::Versions && version.is_some_and(|v| !self.reached.contains(&v));
+                reach == Reach::Versions && spec.later.is_empty() && version.is_some_and(|v| !self.reached.contains(&v));
             let is_due = match reach {
                 _ if self.request.opsets.is_some() => true,
                 Reach::None | Reach::Home => eras.is_empty(),
@@ -252,7 +254,9 @@ impl<'r> Expander<'r> {
                 }
             };
             eras.push(era);
-            self.reached.extend(version.filter(|_| reach == Reach::Versions));
+            // Some backends refuse symbolic sizes, so such a case does not stand for its version.
+            let stands = reach == Reach::Versions && spec.later.is_empty();
+            self.reached.extend(version.filter(|_| stands));
             let has_fed =
                 outline.has_fed_form && flavour == Flavour::Plain && reach >= Reach::Versions;
             let fed = has_fed.then(|| Cell { flavour: Flavour::Fed, ..cell.clone() });

@@ -155,6 +155,11 @@ impl Backend {
         self.0.manifest.calibration
     }
 
+    /// Whether it can run only a model that declares every size.
+    pub fn needs_fixed_shapes(&self) -> bool {
+        self.0.manifest.fixed_shapes
+    }
+
     /// Python that runs a model with the vendor's package alone, if the backend has any.
     pub fn driver(&self) -> Option<&'static str> {
         let Launch::Python { adapter, .. } = self.0.launch else { return None };

@@ -50,7 +50,9 @@ fn embedded_entries() -> [Entry; 3] {
             (key.to_owned(), OptionRule { help: help.into(), required: true, ..Default::default() })
         });
         let (description, options) = (description.to_owned(), options.collect());
-        let manifest = Manifest { description, options, ..Default::default() };
+        // A raw file can be read only with the shape that the model declares.
+        let fixed_shapes = name == crate::files::NAME;
+        let manifest = Manifest { description, options, fixed_shapes, ..Default::default() };
         Entry { name, manifest, origin: Origin::Embedded }
     };
     let dir = ("dir", "A folder of outputs, laid out as `opgauge export` lays out cases.");

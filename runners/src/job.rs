@@ -21,6 +21,8 @@ pub struct Job<'a> {
     /// Sent only to backends that [want them](crate::Backend::wants_calibration), which are given
     /// `inputs` in their place if there are none.
     pub calibration: &'a [Inputs],
+    /// If not empty, a model for each set of inputs, which is loaded in place of `model`.
+    pub fixed_models: &'a [ModelProto],
     /// Leaves the model loaded, to be reused by a next job with this flag and the same `case`.
     pub keep_loaded: bool,
     /// Takes a failure as it comes, where it would be tried again in a fresh process.
@@ -34,7 +36,16 @@ impl<'a> Job<'a> {
         inputs: &'a [Inputs],
         timeout: Duration,
     ) -> Self {
-        Self { case, model, inputs, timeout, calibration: &[], keep_loaded: false, hasty: false }
+        Self {
+            case,
+            model,
+            inputs,
+            timeout,
+            calibration: &[],
+            fixed_models: &[],
+            keep_loaded: false,
+            hasty: false,
+        }
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Manifest {
     pub(crate) package: Option<String>,
     pub(crate) profile: Option<String>,
     pub(crate) calibration: bool,
+    pub(crate) fixed_shapes: bool,
     pub(crate) errors_stand: bool,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) install: Vec<Recipe>,

@@ -7,7 +7,8 @@ use super::tree::{Entry, Item, Table, Value};
 use super::vary::{self, Variables};
 
 /// Keys that steer the expansion, and so take no `$name`.
-const STEERING: [&str; 5] = ["name", "variants", "vary", "combine", "let"];
+const STEERING: [&str; 6] = ["name", "variants", "vary", "combine", "let", "data_sets"];
+const MAX_DATA_SETS: usize = 16;
 
 /// One table of case keys.
 #[derive(Clone)]
@@ -25,6 +26,10 @@ pub(super) struct Merged {
     pub table: Table,
     /// Every `opsets` and `dtypes` that applies. Each narrows the case further.
     pub narrowing: Vec<Entry>,
+    /// Each key of `data_sets`, with its list of values.
+    pub changing: Table,
+    /// The case as each data set after the first has it.
+    pub later: Vec<Merged>,
 }
 
 impl Layer {
@@ -77,45 +82,93 @@ fn combine(
     label: &str,
 ) -> Result<Vec<Merged>, Mistake> {
     let (mut vary, mut fixed, mut how) = (Table::default(), Table::default(), None);
+    let mut changing = Table::default();
     for Layer(layer) in layers {
         for entry in layer.entries("let")? {
             vary.remove(&entry.key);
+            changing.remove(&entry.key);
             fixed.set(entry.clone());
         }
-        layer.entries("vary")?.iter().for_each(|entry| vary.set(entry.clone()));
+        for entry in layer.entries("vary")? {
+            changing.remove(&entry.key);
+            vary.set(entry.clone());
+        }
+        for entry in layer.entries("data_sets")? {
+            vary.remove(&entry.key);
+            changing.set(entry.clone());
+        }
         how = layer.get("combine").or(how);
     }
 
-    let mut merged = Vec::new();
+    let (mut merged, sets) = (Vec::new(), count_sets(&changing)?);
     for (index, combination) in vary::combinations(&vary.0, how)?.into_iter().enumerate() {
-        let mut variables = Variables::new(fixed.clone());
-        combination.values.iter().for_each(|entry| variables.values.set(entry.clone()));
-        let (mut table, mut narrowing) = (Table::default(), Vec::new());
-        let entries = layers.iter().flat_map(|layer| &layer.0.0);
-        for entry in entries.filter(|entry| !STEERING.contains(&&*entry.key)) {
-            let mut entry = entry.clone();
-            variables.substitute(&mut entry.item)?;
-            match &*entry.key {
-                "opsets" | "dtypes" => narrowing.push(entry),
-                _ => overlay(&mut table, entry)?,
+        let for_set = |set: usize| {
+            let mut variables = Variables::new(fixed.clone());
+            combination.values.iter().for_each(|entry| variables.values.set(entry.clone()));
+            for entry in &changing.0 {
+                let item = entry.item.list()?[set].clone();
+                variables.values.set(Entry { item, ..entry.clone() });
             }
-        }
-        // A key of `vary` that no `$name` asks for is an attribute.
-        for entry in combination.values.into_iter().filter(|e| !variables.used.contains(&*e.key)) {
-            let place = entry.place.clone();
-            let item = Item { place: place.clone(), value: Value::Table(Table(vec![entry])) };
-            overlay(&mut table, Entry { key: "attrs".into(), place, item })?;
-        }
-        merged.push(Merged {
-            place: place.clone(),
-            name: name.to_owned(),
-            label: format!("{label}{}", combination.label),
-            first: index == 0,
-            table,
-            narrowing,
-        });
+            let (table, narrowing) = flatten(layers, &mut variables, &combination.values)?;
+            if let Some(idle) = changing.0.iter().find(|e| !variables.used.contains(&*e.key)) {
+                return Err(idle.place.mistake(format!("nothing uses `${}`", idle.key)));
+            }
+            Ok(Merged {
+                place: place.clone(),
+                name: name.to_owned(),
+                label: format!("{label}{}", combination.label),
+                first: index == 0,
+                table,
+                narrowing,
+                changing: changing.clone(),
+                later: Vec::new(),
+            })
+        };
+        let first = for_set(0)?;
+        merged.push(Merged { later: (1..sets).map(for_set).collect::<Result<_, _>>()?, ..first });
     }
     Ok(merged)
+}
+
+fn count_sets(changing: &Table) -> Result<usize, Mistake> {
+    let Some(first) = changing.0.first() else { return Ok(1) };
+    let count = first.item.list()?.len();
+    if !(1..=MAX_DATA_SETS).contains(&count) {
+        return Err(first.item.place.mistake(format!("a case has 1 to {MAX_DATA_SETS} data sets")));
+    }
+    for Entry { key, item, .. } in &changing.0 {
+        let length = item.list()?.len();
+        if length != count {
+            let message = format!("`{key}` has {length} values, and `{}` has {count}", first.key);
+            return Err(item.place.mistake(message).help("give one value for each data set"));
+        }
+    }
+    Ok(count)
+}
+
+/// The layers as one table with the variables put in, and the entries that narrow the case.
+fn flatten(
+    layers: &[&Layer],
+    variables: &mut Variables,
+    varied: &[Entry],
+) -> Result<(Table, Vec<Entry>), Mistake> {
+    let (mut table, mut narrowing) = (Table::default(), Vec::new());
+    let entries = layers.iter().flat_map(|layer| &layer.0.0);
+    for entry in entries.filter(|entry| !STEERING.contains(&&*entry.key)) {
+        let mut entry = entry.clone();
+        variables.substitute(&mut entry.item)?;
+        match &*entry.key {
+            "opsets" | "dtypes" => narrowing.push(entry),
+            _ => overlay(&mut table, entry)?,
+        }
+    }
+    // A key of `vary` that no `$name` asks for is an attribute.
+    for entry in varied.iter().filter(|entry| !variables.used.contains(&*entry.key)) {
+        let place = entry.place.clone();
+        let item = Item { place: place.clone(), value: Value::Table(Table(vec![entry.clone()])) };
+        overlay(&mut table, Entry { key: "attrs".into(), place, item })?;
+    }
+    Ok((table, narrowing))
 }
 
 /// Tables of names merge name by name, and inputs key by key. Anything else is replaced.

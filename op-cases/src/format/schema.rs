@@ -87,6 +87,8 @@ struct Case {
     combine: Option<Combine>,
     /// Fixed values for `$name`.
     r#let: Option<Named<Value>>,
+    /// A value of `$name` for each data set. All the sets go to one loaded model.
+    data_sets: Option<Named<Vec<Value>>>,
     /// Named sets of keys, each laid over the case.
     variants: Option<Named<Case>>,
     /// Adds quantise-dequantise forms: the outputs' range, true for the input's, or ranges by value.
@@ -115,7 +117,7 @@ enum Combine {
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
 struct Graph {
-    /// Declarations such as "x", "x: T" or "x: f32[2, 3]".
+    /// Declarations such as "x", "x: T" or "x: f32[?, 3]".
     inputs: Option<Vec<String>>,
     nodes: Vec<String>,
     outputs: Vec<String>,

@@ -29,6 +29,7 @@ pub(crate) const CASE_KEYS: &[&str] = &[
     "vary",
     "combine",
     "let",
+    "data_sets",
     "variants",
     "quantize",
     "independent",
@@ -82,6 +83,10 @@ pub(crate) struct Spec {
     pub functions: Vec<Subgraph>,
     pub quantize: Option<Item>,
     pub independent: Option<bool>,
+    /// Each key of `data_sets`, with its list of values.
+    pub changing: Table,
+    /// The spec as each data set after the first has it.
+    pub later: Vec<Spec>,
 }
 
 #[derive(Debug)]
@@ -153,7 +158,9 @@ impl Spec {
         merged: Merged,
         origin: Origin,
     ) -> Result<Self, Mistake> {
-        let Merged { place, name, label, first, mut table, narrowing } = merged;
+        let Merged { place, name, label, first, mut table, narrowing, changing, later } = merged;
+        let later = later.into_iter().map(|merged| Self::read(group, merged, origin));
+        let later = later.collect::<Result<Vec<_>, _>>()?;
         if label.len() > MAX_LABEL {
             let help = "label long values of `vary`, or use `variants`";
             return Err(place.mistake(format!("`{label}` is too long for an id")).help(help));
@@ -204,7 +211,12 @@ impl Spec {
             functions: subgraphs("functions")?,
             independent: table.read("independent", Item::flag)?,
             outputs: table.remove("outputs"),
-            quantize: table.remove("quantize").filter(|q| !matches!(q.value, Value::Bool(false))),
+            // The levels follow the data, so one quantised model could not serve several sets.
+            quantize: table
+                .remove("quantize")
+                .filter(|q| !matches!(q.value, Value::Bool(false)) && later.is_empty()),
+            changing,
+            later,
             place,
         })
     }

@@ -80,6 +80,20 @@ fn convert(value: &Spanned<DeValue>, source: &Arc<Source>) -> Result<Item, Mista
     Ok(Item { place, value })
 }
 
+/// Items are equal if they say the same, wherever they were written.
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.value, &other.value) {
+            (Value::List(ours), Value::List(theirs)) => ours == theirs,
+            (Value::Table(Table(ours)), Value::Table(Table(theirs))) => {
+                let theirs = theirs.iter().map(|entry| (&entry.key, &entry.item));
+                ours.iter().map(|entry| (&entry.key, &entry.item)).eq(theirs)
+            }
+            _ => self.to_string() == other.to_string(),
+        }
+    }
+}
+
 impl Item {
     pub fn expected(&self, what: &str) -> Mistake {
         let found = match &self.value {

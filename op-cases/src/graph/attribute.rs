@@ -23,6 +23,7 @@ impl Builder<'_> {
         if let Some(outer) = item.text().ok().and_then(|text| text.strip_prefix('@')) {
             return Ok(self.forward(name, kind, outer, &item.place)?);
         }
+        self.store_description(item);
         let described = Description { item, key, is_input: false };
         let floats =
             |tensor: Tensor| tensor.values().map(|x| x.to_f64() as f32).collect::<Vec<_>>();

@@ -1,6 +1,7 @@
 //! Assembles the model of one spec at one opset and choice of types.
 
 mod attribute;
+pub(crate) mod data_sets;
 mod draft;
 mod node;
 pub(crate) mod operators;
@@ -48,6 +49,10 @@ pub(crate) enum Flavour {
 pub(crate) struct Outline {
     pub elements: usize,
     pub has_fed_form: bool,
+    /// The descriptions of the tensors that the model holds, as initializers or attributes.
+    stored: Vec<Item>,
+    /// The name, type and rank of each graph input.
+    fed: Vec<(String, DType, usize)>,
 }
 
 pub(crate) struct Assembly {
@@ -58,7 +63,13 @@ pub(crate) struct Assembly {
 
 /// Checks a cell, drawing no data.
 pub(crate) fn outline(spec: &Spec, cell: &Cell) -> Result<Outline, Fault> {
-    Ok(Builder::run(spec, cell, None)?.outline)
+    let mut first = Builder::run(spec, cell, None)?;
+    for later in &spec.later {
+        let later = Builder::run(later, cell, None)?;
+        data_sets::check_same_model(&first, &later)?;
+        first.outline.elements += later.outline.elements;
+    }
+    Ok(first.outline)
 }
 
 /// Builds a cell with one of its sets of data.

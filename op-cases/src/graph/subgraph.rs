@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use opgauge_onnx::DType;
 use opgauge_onnx::proto::{
-    AttributeKind, AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto,
+    AttributeKind, AttributeProto, Dimension, FunctionProto, GraphProto, NodeProto, ValueInfoProto,
 };
 
 use super::Builder;
@@ -192,7 +192,7 @@ impl Builder<'_> {
         Ok(proto)
     }
 
-    /// Reads `name`, `name: type` or `name: type[2, 3]`.
+    /// Reads `name`, `name: type` or `name: type[2, 3]`, where a size may be `?`.
     fn declaration<'i>(&mut self, item: &'i Item) -> Result<Declaration<'i>, Mistake> {
         let text = item.text()?;
         let (name, rest) = text.split_once(':').unwrap_or((text, ""));
@@ -202,21 +202,21 @@ impl Builder<'_> {
             return Err(item.expected("a declaration like \"x: T[2, 3]\""));
         }
         let dtype = Some(dtype.trim()).filter(|dtype| !dtype.is_empty());
-        let size =
-            |dim: &str| number::count(&Item { value: Value::Text(dim.into()), ..item.clone() });
+        let size = |dim: &str| match dim.trim() {
+            "?" => Ok(Dimension::default()),
+            _ => number::count(&Item { value: Value::Text(dim.into()), ..item.clone() })
+                .map(Dimension::fixed),
+        };
         let shape = dims.flatten().map(|dims| dims.split_terminator(',').map(size).collect());
         Ok((name.trim(), dtype.map(|word| self.dtype(word, item)).transpose()?, shape.transpose()?))
     }
 }
 
-type Declaration<'i> = (&'i str, Option<DType>, Option<Vec<usize>>);
+type Declaration<'i> = (&'i str, Option<DType>, Option<Vec<Dimension>>);
 
-fn declare(name: String, dtype: Option<DType>, shape: Option<Vec<usize>>) -> ValueInfoProto {
-    let Some(dtype) = dtype else { return ValueInfoProto::untyped(name) };
-    let mut value = ValueInfoProto::new(name, dtype, shape.as_deref().unwrap_or_default());
-    let tensor = value.r#type.as_mut().and_then(|declared| declared.tensor_type.as_mut());
-    if let Some(tensor) = tensor.filter(|_| shape.is_none()) {
-        tensor.shape = None;
+fn declare(name: String, dtype: Option<DType>, dims: Option<Vec<Dimension>>) -> ValueInfoProto {
+    match dtype {
+        Some(dtype) => ValueInfoProto::with_dims(name, dtype, dims),
+        None => ValueInfoProto::untyped(name),
     }
-    value
 }

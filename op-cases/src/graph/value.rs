@@ -187,11 +187,17 @@ impl<'a> Builder<'a> {
         let is_inside = self.function().is_some();
         self.outline.has_fed_form |= form == Form::Both && !is_inside;
         self.has_f32_input |= form == Form::Input && dtype == DType::F32 && !is_inside;
+        let is_fed = !is_inside
+            && (form == Form::Input || (form == Form::Both && self.cell.flavour == Flavour::Fed));
+        match is_fed {
+            true => self.outline.fed.push((name.clone(), dtype, recipe.shape.len())),
+            false => self.store_description(item),
+        }
         let Some(tensor) = tensor else { return Ok(value) };
         if is_inside {
             let stored = AttributeValue::Tensor(Box::new(TensorProto::new("", &tensor)));
             nodes.push(NodeProto::new("Constant", [""; 0], [name]).with("value", stored));
-        } else if form == Form::Input || (form == Form::Both && self.cell.flavour == Flavour::Fed) {
+        } else if is_fed {
             self.graph.input.push(ValueInfoProto::new(&name, dtype, &recipe.shape));
             self.inputs.push((name, tensor));
         } else {

@@ -1,6 +1,7 @@
 //! Tests the generator through its public interface.
 
 mod built_in;
+mod data_sets;
 mod draws;
 mod graphs;
 mod mistakes;

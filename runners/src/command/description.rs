@@ -170,6 +170,7 @@ impl Description {
             options: self.options.clone(),
             profile: self.profile.clone(),
             calibration: self.calibration.is_some(),
+            fixed_shapes: true,
             patterns: self.patterns.clone(),
             ..Manifest::default()
         }

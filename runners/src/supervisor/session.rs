@@ -152,8 +152,9 @@ impl Session {
         match self.loaded.as_ref().filter(|it| it.case == job.case && it.shapes.allow(&inputs)) {
             Some(loaded) => progress.report.absorb(loaded.report.clone()),
             None => {
-                let shapes = Shapes::covering(&job.model.graph, &inputs, &job.inputs[set + 1..]);
-                self.load(job, shapes, progress)?;
+                let model = job.fixed_models.get(set).unwrap_or(job.model);
+                let shapes = Shapes::covering(&model.graph, &inputs, &job.inputs[set + 1..]);
+                self.load(&Job { model, ..*job }, shapes, progress)?;
             }
         }
         self.enter(Stage::Run, progress);
@@ -169,13 +170,18 @@ impl Session {
             [] => job.inputs,
             sets => sets,
         };
+        let mut calibration = calibration.to_vec();
+        let fits = |set: &Inputs| TensorHeader::of_all(set) == shapes.inputs;
+        if calibration.iter().any(fits) {
+            calibration.retain(fits);
+        }
         let path = self.spill(job).map_err(|error| {
             progress.failure(FailureKind::Skipped, format!("cannot hand the model over: {error}"))
         })?;
         let model = path.is_none().then(|| job.model.encode_to_vec());
         let blobs: Vec<_> =
             model.as_deref().into_iter().chain(calibration.iter().flat_map(data)).collect();
-        let request = Request::Load(load_request(job, path, &shapes, calibration));
+        let request = Request::Load(load_request(job, path, &shapes, &calibration));
         let result = self.request(&request, &blobs, progress);
         // Even a failed load is ended by `unload`.
         let (case, report) = (job.case.to_owned(), progress.report.clone());

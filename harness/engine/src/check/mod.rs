@@ -152,7 +152,9 @@ impl Check {
 
     fn once(&self, target: &Target, settings: &Settings) -> Result<Checked, String> {
         let calibration = target.backend().wants_calibration().then(|| self.case.calibration());
+        let fixed_models = target.backend().needs_fixed_shapes().then(|| self.fixed_models());
         let job = Job {
+            fixed_models: fixed_models.as_deref().unwrap_or_default(),
             // The case has been built once, so this cannot fail; the inputs would stand in.
             calibration: calibration.as_ref().and_then(|sets| sets.as_deref().ok()).unwrap_or(&[]),
             keep_loaded: settings.keep_loaded,

@@ -112,6 +112,25 @@ impl Check {
         &self.model
     }
 
+    /// For a backend that needs every size declared: a model for each data set. There are none if
+    /// the case has one set, or is a user's model, which is judged as it ships.
+    pub(super) fn fixed_models(&self) -> Vec<ModelProto> {
+        if self.inputs.len() == 1 || !self.case.is_generated() {
+            return Vec::new();
+        }
+        let fixed = |(inputs, expected): (&Inputs, &Vec<Expected>)| {
+            let mut model = self.model.clone();
+            let input =
+                |(name, it): &(String, Tensor)| ValueInfoProto::new(name, it.dtype(), it.shape());
+            model.graph.input = inputs.iter().map(input).collect();
+            for output in &mut model.graph.output {
+                *output = ValueInfoProto::untyped(&output.name);
+            }
+            declare_outputs(&model, std::slice::from_ref(expected))
+        };
+        self.inputs.iter().zip(&self.expected).map(fixed).collect()
+    }
+
     /// Each data set's inputs as a backend gets them: rounded, if the profile says so.
     pub fn inputs(&self) -> &[Inputs] {
         &self.inputs
@@ -178,12 +197,12 @@ fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {
 /// Converters need the type and shape of each output, which only evaluation reveals.
 fn declare_outputs(model: &ModelProto, expected: &[Vec<Expected>]) -> ModelProto {
     let mut model = model.clone();
-    let Some((first, rest)) = expected.split_first() else { return model };
+    let Some(first) = expected.first() else { return model };
     let mut declared = false;
     for (index, (output, value)) in model.graph.output.iter_mut().zip(first).enumerate() {
-        let fixed = rest.iter().all(|other| other[index].shape == value.shape);
-        if fixed && matches!(output.dtype(), Ok(None)) {
-            *output = ValueInfoProto::new(&output.name, value.dtype, &value.shape);
+        if matches!(output.dtype(), Ok(None)) {
+            let shapes: Vec<_> = expected.iter().map(|set| &set[index].shape[..]).collect();
+            *output = ValueInfoProto::covering(&output.name, value.dtype, &shapes);
             declared = true;
         }
     }

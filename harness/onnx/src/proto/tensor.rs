@@ -100,8 +100,22 @@ impl SparseTensorProto {
 impl ValueInfoProto {
     /// Declares a tensor of a fixed shape.
     pub fn new(name: impl Into<String>, dtype: DType, shape: &[usize]) -> Self {
-        let fixed = |&dim| Dimension { dim_value: Some(dim as i64), ..Dimension::default() };
-        let shape = Some(TensorShapeProto { dim: shape.iter().map(fixed).collect() });
+        Self::with_dims(name, dtype, Some(shape.iter().copied().map(Dimension::fixed).collect()))
+    }
+
+    /// Declares a tensor that may have any of `shapes`, leaving open the sizes in which they differ.
+    pub fn covering(name: impl Into<String>, dtype: DType, shapes: &[&[usize]]) -> Self {
+        let first = shapes.first().filter(|first| shapes.iter().all(|it| it.len() == first.len()));
+        let dim = |(axis, &size): (usize, &usize)| match shapes.iter().all(|it| it[axis] == size) {
+            true => Dimension::fixed(size),
+            false => Dimension::default(),
+        };
+        Self::with_dims(name, dtype, first.map(|first| first.iter().enumerate().map(dim).collect()))
+    }
+
+    /// Declares a tensor, of any rank if there are no `dims`.
+    pub fn with_dims(name: impl Into<String>, dtype: DType, dims: Option<Vec<Dimension>>) -> Self {
+        let shape = dims.map(|dim| TensorShapeProto { dim });
         let tensor_type = Some(TensorTypeProto { elem_type: dtype.code(), shape });
         Self {
             r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }),
@@ -163,6 +177,14 @@ impl ValueInfoProto {
 }
 
 impl Dimension {
+    pub fn fixed(size: usize) -> Self {
+        Self { dim_value: Some(size as i64), ..Self::default() }
+    }
+
+    pub fn symbolic(name: impl Into<String>) -> Self {
+        Self { dim_param: Some(name.into()), ..Self::default() }
+    }
+
     /// The size, unless it is symbolic or unknown. Some exporters write −1 for unknown.
     pub fn size(&self) -> Option<usize> {
         usize::try_from(self.dim_value?).ok()
