@@ -233,8 +233,9 @@ impl<'r> Expander<'r> {
             let era = marked.fold(operators::last_change(ops, opset), i64::max);
             let version =
                 is_lone.then(|| signature::in_force(ops[0], opset)).flatten().map(|v| v.since);
-            let is_new =
-                reach == Reach::Versions && spec.later.is_empty() && version.is_some_and(|v| !self.reached.contains(&v));
+            let is_new = reach == Reach::Versions
+                && spec.later.is_empty()
+                && version.is_some_and(|v| !self.reached.contains(&v));
             let is_due = match reach {
                 _ if self.request.opsets.is_some() => true,
                 Reach::None | Reach::Home => eras.is_empty(),

@@ -42,7 +42,9 @@ fn read(tensor: &TensorProto, model_path: &Path) -> Result<Bytes, Error> {
     let (mut file, size) =
         locate(location, model_path).and_then(|path| file::open(&path)).map_err(in_weights)?;
     let offset = number("offset")?.unwrap_or(0);
-    let length = number("length")?.unwrap_or(size.saturating_sub(offset));
+    // Without a length, or with the 0 that some writers put for none, the dimensions give it.
+    let length = number("length")?.filter(|&length| length > 0).or_else(|| tensor.packed_len());
+    let length = length.unwrap_or(size.saturating_sub(offset));
     if offset.checked_add(length).is_none_or(|end| end > size) {
         return Err(in_weights(malformed!(
             "it is truncated, or a Git LFS pointer: it has {size} bytes, and {length} are needed from offset {offset}"

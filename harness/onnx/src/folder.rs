@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{at, malformed};
 use crate::limits::MAX_PROTOBUF_BYTES;
+use crate::proto::text::Layout;
 use crate::proto::{Message, ModelProto, TensorProto, ValueInfoProto};
 use crate::{FileError, Tensor, file, model};
 
@@ -22,7 +23,7 @@ pub struct DataSet {
 pub fn read_tensor(path: &Path) -> Result<(String, Tensor), FileError> {
     let bytes = file::read(path, MAX_PROTOBUF_BYTES)?;
     at(path, || {
-        let proto: TensorProto = model::decode_message(bytes, "an ONNX tensor")?;
+        let proto: TensorProto = model::decode_message(bytes, Layout::Tensor, "an ONNX tensor")?;
         let tensor = proto.to_tensor()?;
         Ok((proto.name, tensor))
     })
@@ -54,10 +55,10 @@ pub fn read_data_set(folder: &Path, model: &ModelProto) -> Result<DataSet, FileE
     let outputs: Vec<_> = model.graph.output.iter().collect();
     let stored = numbered(folder, "output_", ".pb")?;
     let given = numbered(folder, "input_", ".pb")?;
-    // A data set may also feed the inputs that have an initializer as their default.
-    let all_inputs: Vec<_> = model.graph.input.iter().collect();
-    let inputs =
-        if given.len() == all_inputs.len() { all_inputs } else { model.graph.fed_inputs() };
+    let inputs = match model.graph.fed_inputs() {
+        needed if given.len() > needed.len() => with_defaults(model, &needed, &given),
+        needed => needed,
+    };
     Ok(DataSet {
         inputs: bind(folder, "input", &given, &inputs)?,
         outputs: if stored.is_empty() {
@@ -66,6 +67,21 @@ pub fn read_data_set(folder: &Path, model: &ModelProto) -> Result<DataSet, FileE
             bind(folder, "output", &stored, &outputs)?
         },
     })
+}
+
+/// A data set may also feed inputs that have an initializer as their default: all, or some by name.
+fn with_defaults<'m>(
+    model: &'m ModelProto,
+    needed: &[&ValueInfoProto],
+    given: &[PathBuf],
+) -> Vec<&'m ValueInfoProto> {
+    let mut inputs: Vec<_> = model.graph.input.iter().collect();
+    if given.len() < inputs.len() {
+        let names: Vec<_> =
+            given.iter().filter_map(|path| Some(read_tensor(path).ok()?.0)).collect();
+        inputs.retain(|input| needed.contains(input) || names.contains(&input.name));
+    }
+    inputs
 }
 
 /// Pairs files with declarations: by the names inside them if those all match, else by position.

@@ -8,7 +8,8 @@ use bytes::Bytes;
 
 use crate::error::{at, malformed};
 use crate::limits::MAX_PROTOBUF_BYTES;
-use crate::proto::{GraphProto, Message, ModelProto, NodeProto};
+use crate::proto::text::{self, Layout};
+use crate::proto::{GraphProto, Message, ModelProto, NodeProto, OperatorSetIdProto};
 use crate::signature::MAX_OPSET;
 use crate::{Error, FileError, external, file};
 
@@ -35,11 +36,15 @@ pub fn read_without_external_data(path: &Path) -> Result<ModelProto, FileError> 
 
 /// Decodes a model, sharing the weights with `bytes`, and puts its nodes in an order that can run.
 pub fn decode(bytes: Bytes) -> Result<ModelProto, Error> {
-    let mut model: ModelProto = decode_message(bytes, "an ONNX model")?;
+    let mut model: ModelProto = decode_message(bytes, Layout::Model, "an ONNX model")?;
     if model.graph.output.is_empty() {
         return Err(malformed!(
             "it is not an ONNX model, or is truncated: it has no graph with outputs"
         ));
+    }
+    // Before IR version 3 there were no imports, and only the first opset.
+    if model.opset_import.is_empty() && (1..3).contains(&model.ir_version) {
+        model.opset_import.push(OperatorSetIdProto { domain: String::new(), version: 1 });
     }
     match model.opset() {
         None if model.opset_import.is_empty() => {
@@ -75,14 +80,22 @@ pub fn write_with_external_data(path: &Path, model: &ModelProto) -> Result<(), F
 }
 
 /// Decodes a protobuf file, saying what it is instead if that can be told.
-pub(crate) fn decode_message<M: Message + Default>(bytes: Bytes, wanted: &str) -> Result<M, Error> {
+pub(crate) fn decode_message<M: Message + Default>(
+    bytes: Bytes,
+    layout: Layout,
+    wanted: &str,
+) -> Result<M, Error> {
     if bytes.is_empty() {
         return Err(malformed!("the file is empty"));
     }
     if bytes.starts_with(b"version https://git-lfs") {
         return Err(malformed!("it is a Git LFS pointer, not the file itself; run `git lfs pull`"));
     }
-    M::decode(bytes.clone()).map_err(|error| match format_by_content(&bytes) {
+    let decoded = M::decode(bytes.clone()).or_else(|error| {
+        let escaped = error.to_string().contains("UTF-8").then(|| text::escaped(&bytes, layout));
+        escaped.flatten().map_or(Err(error), |escaped| M::decode(Bytes::from(escaped)))
+    });
+    decoded.map_err(|error| match format_by_content(&bytes) {
         Some(format) => not_onnx(format),
         None if error.to_string().contains("recursion limit") => {
             malformed!("its subgraphs nest beyond the limit of 100 messages, or about 32 graphs")

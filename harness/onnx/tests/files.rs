@@ -5,7 +5,9 @@ use std::path::Path;
 
 use opgauge_onnx::folder::{self, DataSet};
 use opgauge_onnx::proto::{
-    GraphProto, Message, ModelProto, NodeProto, StringStringEntryProto, TensorProto, ValueInfoProto,
+    AttributeProto, AttributeValue, Dimension, FunctionProto, GraphProto, Message, ModelProto,
+    NodeProto, OperatorSetIdProto, SparseTensorProto, StringStringEntryProto, TensorProto,
+    ValueInfoProto,
 };
 use opgauge_onnx::{DType, Tensor, file, model, npy};
 use proptest::prelude::*;
@@ -77,6 +79,91 @@ fn what_is_not_a_usable_model_is_refused_with_its_cause() {
         let message = refusal(name, contents);
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn the_highest_of_several_imports_is_the_opset() {
+    let import = |domain: &str, version| OperatorSetIdProto { domain: domain.into(), version };
+    let imports = vec![import("", 11), import("ai.onnx", 13), import("", 12), import("acme", 20)];
+    let model = model::decode(altered(|model| model.opset_import = imports).into()).unwrap();
+    assert_eq!((model.opset(), model.opset_of("acme")), (Some(13), Some(20)));
+}
+
+#[test]
+fn a_model_from_before_imports_and_attribute_kinds_is_read() {
+    let bytes = altered(|model| {
+        (model.ir_version, model.opset_import) = (1, Vec::new());
+        let broadcast =
+            AttributeProto { name: "broadcast".into(), i: Some(1), ..Default::default() };
+        model.graph.node[0].attribute.push(broadcast);
+    });
+    let model = model::decode(bytes.into()).unwrap();
+    assert_eq!(model.opset(), Some(1));
+    assert_eq!(model.graph.node[0].attribute[0].value().unwrap(), AttributeValue::Int(1));
+}
+
+#[test]
+fn text_that_is_not_utf8_is_escaped_wherever_it_stands() {
+    let marked = |mark: &str| {
+        let mut model = adder();
+        let entry = StringStringEntryProto { key: mark.into(), value: mark.into() };
+        (model.doc_string, model.producer_name) = (mark.into(), mark.into());
+        model.metadata_props.push(entry);
+        model.graph.rename_values(&mut |name| format!("{mark}{name}"));
+        let dims = Some(vec![Dimension::symbolic(mark)]);
+        model.graph.input[0] = ValueInfoProto::with_dims(format!("{mark}x"), DType::F32, dims);
+        let body = GraphProto { doc_string: mark.into(), ..GraphProto::default() };
+        let node = model.graph.node[0].clone().with(mark, AttributeValue::Graph(body.into()));
+        model.graph.node[0] = NodeProto { name: mark.into(), ..node };
+        model.functions.push(FunctionProto { doc_string: mark.into(), ..Default::default() });
+        model
+    };
+    let mut bytes = marked("@@@@").encode_to_vec();
+    while let Some(at) = bytes.windows(4).position(|window| window == b"@@@@") {
+        // "你好" in GBK.
+        bytes[at..at + 4].copy_from_slice(b"\xc4\xe3\xba\xc3");
+    }
+    assert_eq!(model::decode(bytes.into()).unwrap(), marked(r"\xc4\xe3\xba\xc3"));
+}
+
+#[test]
+fn external_data_needs_no_length_and_may_belong_to_a_sparse_tensor() {
+    let folder = tempfile::tempdir().unwrap();
+    let values = Tensor::vector(DType::F32, [1.5, -2.0]);
+    let stored = [&weights().bytes()[..], values.bytes(), b"more"].concat();
+    fs::write(folder.path().join("w.bin"), stored).unwrap();
+    let mut model = model::decode(stored_at("w.bin").into()).unwrap();
+    let mut outside =
+        TensorProto { name: "v".into(), dims: vec![2], ..model.graph.initializer[0].clone() };
+    outside
+        .external_data
+        .push(StringStringEntryProto { key: "offset".into(), value: "1200".into() });
+    let indices = TensorProto::new("", &Tensor::vector(DType::I64, [0, 2]));
+    model.graph.sparse_initializer.push(SparseTensorProto {
+        values: outside,
+        indices,
+        dims: vec![3],
+    });
+    fs::write(folder.path().join("m.onnx"), model.encode_to_vec()).unwrap();
+
+    let graph = model::read(&folder.path().join("m.onnx")).unwrap().graph;
+    assert_eq!(graph.initializer[0].to_tensor().unwrap(), weights());
+    assert_eq!(graph.sparse_initializer[0].to_tensor().unwrap().to_f64s(), [1.5, 0.0, -2.0]);
+}
+
+#[test]
+fn a_data_set_may_override_some_of_the_defaults() {
+    let root = tempfile::tempdir().unwrap();
+    let mut model = adder();
+    model.graph.initializer.push(TensorProto::new("spare", &weights()));
+    model
+        .graph
+        .input
+        .extend(["spare", "w"].map(|name| ValueInfoProto::new(name, DType::F32, &[300])));
+    let inputs = vec![("x".into(), weights()), ("w".into(), weights())];
+    let set = DataSet { inputs, outputs: Vec::new() };
+    folder::write(root.path(), &model, std::slice::from_ref(&set)).unwrap();
+    assert_eq!(folder::read_data_sets(root.path(), &model).unwrap(), [set]);
 }
 
 #[test]

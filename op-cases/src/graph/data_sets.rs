@@ -29,11 +29,11 @@ pub(super) fn check_same_model(first: &Builder, later: &Builder) -> Result<(), F
             .place
             .mistake("this is stored in the model, so it cannot change between data sets")
             .help("feed it, with `form = \"input\"` or `params = \"input\"`"),
-        None if ours.fed != theirs.fed || first.graph != later.graph || !same_functions => first
-            .spec
-            .place
-            .mistake("the data sets need different models")
-            .help("keep the nodes, types and ranks; in a subgraph, declare a changing size as `?`"),
+        None if ours.fed != theirs.fed || first.graph != later.graph || !same_functions => {
+            first.spec.place.mistake("the data sets need different models").help(
+                "keep the nodes, types and ranks; in a subgraph, declare a changing size as `?`",
+            )
+        }
         None => return Ok(()),
     };
     Err(match first.spec.origin {
@@ -57,10 +57,11 @@ pub(crate) fn declare_inputs(graph: &mut GraphProto, spec: &Spec, sets: &[Vec<(S
             if sizes.iter().all(|&size| size == sizes[0]) {
                 return Dimension::fixed(sizes[0]);
             }
-            let known = symbols.iter().position(|(known, _)| *known == sizes).unwrap_or_else(|| {
-                symbols.push((sizes, format!("{}_axis{axis}", input.name)));
-                symbols.len() - 1
-            });
+            let known =
+                symbols.iter().position(|(known, _)| *known == sizes).unwrap_or_else(|| {
+                    symbols.push((sizes, format!("{}_axis{axis}", input.name)));
+                    symbols.len() - 1
+                });
             Dimension::symbolic(&symbols[known].1)
         });
         *input = ValueInfoProto::with_dims(&input.name, first.dtype(), Some(dims.collect()));

@@ -76,9 +76,27 @@ impl AttributeProto {
         proto
     }
 
+    /// The first IR version had no `type`, and the field that is set says the kind.
+    fn kind_code(&self) -> i32 {
+        let is_set = [
+            self.f.is_some(),
+            self.i.is_some(),
+            self.s.is_some(),
+            self.t.is_some(),
+            self.g.is_some(),
+            !self.floats.is_empty(),
+            !self.ints.is_empty(),
+            !self.strings.is_empty(),
+        ];
+        match self.r#type {
+            0 => (1..).zip(is_set).find(|kind| kind.1).map_or(0, |kind| kind.0),
+            stated => stated,
+        }
+    }
+
     pub fn value(&self) -> Result<AttributeValue, Error> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(match self.r#type {
+        Ok(match self.kind_code() {
             1 => AttributeValue::Float(self.f()),
             2 => AttributeValue::Int(self.i()),
             3 => AttributeValue::String(text(self.s())),

@@ -16,7 +16,16 @@ fn is_default_domain(domain: &str) -> bool {
 impl OperatorSetIdProto {
     /// The version of the default domain among `imports`.
     pub fn default_version(imports: &[Self]) -> Option<i64> {
-        imports.iter().find(|import| is_default_domain(&import.domain)).map(|import| import.version)
+        Self::version_of(imports, "")
+    }
+
+    /// The version of `domain` among `imports`. Of several, ONNX takes the highest.
+    pub fn version_of(imports: &[Self], domain: &str) -> Option<i64> {
+        let is_it = |import: &&Self| match is_default_domain(domain) {
+            true => is_default_domain(&import.domain),
+            false => import.domain == domain,
+        };
+        imports.iter().filter(is_it).map(|import| import.version).max()
     }
 }
 
@@ -53,9 +62,9 @@ impl ModelProto {
 
     /// The version of a domain other than the default one, in the model or else in a function.
     pub fn opset_of(&self, domain: &str) -> Option<i64> {
-        let functions = self.functions.iter().flat_map(|function| &function.opset_import);
-        let mut imports = self.opset_import.iter().chain(functions);
-        imports.find(|import| import.domain == domain).map(|import| import.version)
+        let functions = self.functions.iter().map(|function| &function.opset_import);
+        let mut imports = std::iter::once(&self.opset_import).chain(functions);
+        imports.find_map(|imports| OperatorSetIdProto::version_of(imports, domain))
     }
 
     /// The version of the default domain.
@@ -89,20 +98,30 @@ impl ModelProto {
         self.ir_version = lowest;
     }
 
-    /// Every stored tensor: initializers and attributes, in subgraphs and functions too.
+    /// Every stored tensor: initializers, attributes and the parts of sparse ones, in subgraphs and
+    /// functions too.
     pub fn tensors_mut(&mut self) -> Vec<&mut TensorProto> {
-        let mut tensors = Vec::new();
+        let (mut tensors, mut sparse, mut attributes) = (Vec::new(), Vec::new(), Vec::new());
+        for function in &mut self.functions {
+            attributes.extend(&mut function.attribute_proto);
+            attributes.extend(function.node.iter_mut().flat_map(|node| &mut node.attribute));
+        }
         let mut graphs = vec![&mut self.graph];
-        let mut nodes: Vec<_> = self.functions.iter_mut().flat_map(|f| &mut f.node).collect();
         loop {
             if let Some(graph) = graphs.pop() {
                 tensors.extend(&mut graph.initializer);
-                nodes.extend(&mut graph.node);
-            } else if let Some(node) = nodes.pop() {
-                for attribute in &mut node.attribute {
-                    tensors.extend(attribute.t.iter_mut().chain(&mut attribute.tensors));
-                    graphs.extend(attribute.g.iter_mut().chain(&mut attribute.graphs));
-                }
+                sparse.extend(&mut graph.sparse_initializer);
+                attributes.extend(graph.node.iter_mut().flat_map(|node| &mut node.attribute));
+            } else if let Some(attribute) = attributes.pop() {
+                tensors.extend(attribute.t.iter_mut().chain(&mut attribute.tensors));
+                sparse.extend(
+                    attribute.sparse_tensor.iter_mut().chain(&mut attribute.sparse_tensors),
+                );
+                graphs.extend(attribute.g.iter_mut().chain(&mut attribute.graphs));
+            } else if let Some(parts) = sparse.pop() {
+                let has_indices = parts.has_indices();
+                tensors.push(&mut parts.values);
+                tensors.extend(has_indices.then_some(&mut parts.indices));
             } else {
                 return tensors;
             }

@@ -5,6 +5,7 @@ mod edit;
 mod graph;
 mod messages;
 mod tensor;
+pub(crate) mod text;
 
 pub use attribute::{AttributeKind, AttributeValue};
 pub use messages::*;

@@ -28,6 +28,13 @@ impl TensorProto {
         self.data_location == 1
     }
 
+    /// How many bytes its type and dimensions take in `raw_data`, if they are ones that we know.
+    pub(crate) fn packed_len(&self) -> Option<u64> {
+        let dtype = DType::from_code(self.data_type.into()).ok()?;
+        let count = element_count(&shape_of(&self.dims).ok()?).ok()?;
+        Some((count as u64 * u64::from(dtype.bits())).div_ceil(8))
+    }
+
     /// Shares `raw_data` rather than copying it.
     pub fn to_tensor(&self) -> Result<Tensor, Error> {
         self.decode_values().map_err(|error| match self.name.as_str() {
@@ -42,7 +49,10 @@ impl TensorProto {
         if self.is_external() {
             return Err(malformed!("its data is in another file, which was not loaded"));
         }
-        if let Some(raw) = &self.raw_data {
+        if self.segment.is_some() {
+            return Err(Error::NotCovered("tensors stored in segments are not covered".into()));
+        }
+        if let Some(raw) = self.raw_data.as_ref().filter(|raw| !raw.is_empty()) {
             return Tensor::from_packed(dtype, shape, raw.clone());
         }
         let words = self.int32_data.iter();
@@ -67,9 +77,18 @@ impl TensorProto {
 }
 
 impl SparseTensorProto {
+    /// One with no values may leave its indices out.
+    pub(crate) fn has_indices(&self) -> bool {
+        self.indices != TensorProto::default()
+    }
+
     /// The dense tensor, with zeros where no value is given.
     pub fn to_tensor(&self) -> Result<Tensor, Error> {
-        let (values, indices) = (self.values.to_tensor()?, self.indices.to_tensor()?);
+        let values = self.values.to_tensor()?;
+        let indices = match self.has_indices() {
+            true => self.indices.to_tensor()?,
+            false => Tensor::vector(DType::I64, [0; 0]),
+        };
         let shape = shape_of(&self.dims)?;
         let (count, size) = (element_count(&shape)?, values.dtype().size());
         if (count * size) as u64 > MAX_PROTOBUF_BYTES {
