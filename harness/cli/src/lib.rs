@@ -11,7 +11,7 @@
 //!
 //! `OPGAUGE_BLESS=1 cargo test` writes the baseline. From then on a test fails when its case
 //! breaks, gets worse or is fixed. To measure an engine written in Rust, implement [`Engine`] and
-//! start from [`Suite::engine`].
+//! start from [`Suite::engine`]. For one operator, give [`Suite::kernel`] a closure over arrays.
 
 #![warn(missing_docs)]
 
@@ -19,5 +19,8 @@ mod embedded;
 mod library;
 
 pub use embedded::serve_builtin;
-pub use library::{DType, Element, Engine, Error, Fault, Graph, Port, Suite, Tensor, Tier};
-pub use libtest_mimic;
+pub use library::{
+    Case, DType, Element, Engine, Error, Fault, Graph, Node, Operands, Outputs, Port, Suite,
+    Tensor, Tier,
+};
+pub use {half, libtest_mimic, ndarray};

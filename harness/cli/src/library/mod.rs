@@ -1,13 +1,17 @@
 //! The public library. Its types wrap the internal crates', which are free to change.
 
+mod case;
 mod engine;
+mod kernel;
 mod suite;
 mod tensor;
 mod trials;
 
 use std::fmt;
 
+pub use case::{Case, Node};
 pub use engine::{Engine, Fault, Graph, Port};
+pub use kernel::{Operands, Outputs};
 pub use suite::{Suite, Tier};
 pub use tensor::{DType, Element, Tensor};
 

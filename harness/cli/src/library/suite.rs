@@ -1,5 +1,6 @@
 //! Describes a conformance suite: a backend, a selection of cases and a baseline.
 
+use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -7,8 +8,9 @@ use std::time::Duration;
 use libtest_mimic::{Arguments, Trial};
 use opgauge_cases::{Opsets, Selection};
 
+use super::kernel::Kernel;
 use super::trials::Bench;
-use super::{DType, Engine, Error, engine};
+use super::{Case, DType, Element, Engine, Error, Operands, Outputs, engine};
 
 /// How many of the built-in cases a suite holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,13 +27,14 @@ pub enum Tier {
 /// Cases to run on one backend, each as a test.
 ///
 /// Backends run in copies of the test executable, which become runners when they reach
-/// [`Suite::backend`] or [`Suite::engine`]. So make every suite at the start of `main`, before
-/// running any.
+/// [`Suite::backend`], [`Suite::engine`] or [`Suite::kernel`]. So make every suite at the start
+/// of `main`, before running any.
 #[derive(Clone)]
 #[must_use]
 pub struct Suite {
     pub(super) subject: Subject,
     pub(super) selection: Selection,
+    pub(super) own_cases: Vec<Case>,
     pub(super) ignored: Vec<String>,
     pub(super) profile: Option<String>,
     pub(super) baseline: Option<PathBuf>,
@@ -42,6 +45,8 @@ pub struct Suite {
 pub(super) enum Subject {
     Spec(String),
     Engine(String),
+    /// An engine that runs single nodes only.
+    Kernel(String),
 }
 
 impl Suite {
@@ -57,11 +62,22 @@ impl Suite {
         Self::of(Subject::Engine(name.to_owned()))
     }
 
+    /// Measures a closure as the operator `op`, on the cases of type `T` that are one such node.
+    pub fn kernel<T: Element, O: Outputs>(
+        op: &str,
+        kernel: impl FnMut(&Operands<T>) -> O + 'static,
+    ) -> Self {
+        let name = format!("{op}-{}", T::DTYPE);
+        engine::serve_if_asked(&name, || Kernel(kernel, PhantomData));
+        Self::of(Subject::Kernel(name)).ops([op]).dtypes([T::DTYPE])
+    }
+
     fn of(subject: Subject) -> Self {
         let selection = Selection::default();
         Self {
             subject,
             selection,
+            own_cases: Vec::new(),
             ignored: Vec::new(),
             profile: None,
             baseline: None,
@@ -106,6 +122,12 @@ impl Suite {
     /// Adds your own cases, in place of the built-in ones: TOML files or ONNX test folders.
     pub fn cases(mut self, path: impl Into<PathBuf>) -> Self {
         self.selection.paths.push(path.into());
+        self
+    }
+
+    /// Adds a case built in code, in place of the built-in ones. No filter leaves it out.
+    pub fn case(mut self, case: Case) -> Self {
+        self.own_cases.push(case);
         self
     }
 

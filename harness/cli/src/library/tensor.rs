@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use half::{bf16, f16};
+use ndarray::{ArrayBase, ArrayD, Data, Dimension};
+
 use super::Error;
 
 /// An ONNX element type. The narrow ones have no constant: parse their names, such as `"i4"`.
@@ -80,13 +83,36 @@ impl Tensor {
         }
         Ok(self.bytes().chunks_exact(size_of::<T>()).map(T::read).collect())
     }
+
+    /// Its elements as an array of the same shape. Fails unless they are of type `T`.
+    pub fn to_array<T: Element>(&self) -> Result<ArrayD<T>, Error> {
+        ArrayD::from_shape_vec(self.shape(), self.to_vec()?).map_err(Error::new)
+    }
 }
 
-/// A Rust type that a tensor can hold: `f32`, `f64`, `bool` or an integer of up to 64 bits.
+/// Takes an array or a view in any memory order. Fails only past the limits on rank and size.
+impl<S: Data<Elem: Element>, D: Dimension> TryFrom<ArrayBase<S, D>> for Tensor {
+    type Error = Error;
+
+    fn try_from(array: ArrayBase<S, D>) -> Result<Self, Error> {
+        Self::new(array.shape(), array.iter().copied())
+    }
+}
+
+impl<T: Element> TryFrom<&Tensor> for ArrayD<T> {
+    type Error = Error;
+
+    fn try_from(tensor: &Tensor) -> Result<Self, Error> {
+        tensor.to_array()
+    }
+}
+
+/// A Rust type that a tensor can hold: [`f16`], [`bf16`], `f32`, `f64`, `bool` or an integer of up
+/// to 64 bits.
 pub trait Element: sealed::Bytes {}
 
 mod sealed {
-    pub trait Bytes: Sized {
+    pub trait Bytes: Copy + 'static {
         const DTYPE: super::DType;
         fn read(bytes: &[u8]) -> Self;
         fn write(self, bytes: &mut Vec<u8>);
@@ -111,6 +137,8 @@ macro_rules! elements {
     )*};
 }
 elements!(
+    f16 = F16,
+    bf16 = BF16,
     f32 = F32,
     f64 = F64,
     i8 = I8,
@@ -148,5 +176,14 @@ mod tests {
         assert_eq!(tensor.to_vec::<i16>().unwrap(), [1, -2]);
         assert!(tensor.to_vec::<u16>().is_err());
         assert!(Tensor::new(&[3], [true]).is_err());
+    }
+
+    #[test]
+    fn an_array_in_any_memory_order_becomes_row_major_and_comes_back() {
+        let array = ndarray::array![[1.0, 2.0], [-2.0, 0.5]].mapv(bf16::from_f32);
+        let tensor = Tensor::try_from(array.t()).unwrap();
+        assert_eq!(tensor.bytes(), [0x80, 0x3f, 0, 0xc0, 0, 0x40, 0, 0x3f]);
+        assert_eq!(ArrayD::<bf16>::try_from(&tensor).unwrap(), array.t().into_dyn());
+        assert!(tensor.to_array::<f16>().is_err());
     }
 }

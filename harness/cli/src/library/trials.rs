@@ -1,5 +1,6 @@
 //! Turns a suite into libtest-mimic trials, and gathers their results.
 
+use std::collections::HashSet;
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,7 +37,7 @@ impl Bench {
     fn open(suite: Suite, blessing: bool) -> Result<Arc<Self>, Error> {
         let (name, backend) = match &suite.subject {
             Subject::Spec(spec) => (spec, Backend::resolve(spec).map_err(Error::new)?),
-            Subject::Engine(name) => (name, Backend::embedded(name)),
+            Subject::Engine(name) | Subject::Kernel(name) => (name, Backend::embedded(name)),
         };
         let profile =
             suite.profile.as_deref().map(Profile::load).transpose().map_err(Error::new)?;
@@ -126,7 +127,26 @@ impl Bench {
             let (name, bench) = (format!("{}{}", self.prefix, case.id()), Arc::clone(self));
             Trial::ignorable_test(name, move || bench.test(&case)).with_ignored_flag(ignore)
         };
-        Ok(select(&selection).map_err(Error::diagnosed)?.into_iter().map(trial).collect())
+        Ok(self.cases(&selection)?.into_iter().map(trial).collect())
+    }
+
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let own = self.suite.own_cases.iter().map(super::Case::finish);
+        let mut cases = own.collect::<Result<Vec<_>, _>>()?;
+        let is_named = cases.iter().any(|case| selection.globs == [case.id()]);
+        if cases.is_empty() || !(selection.paths.is_empty() || is_named) {
+            let mut selected = select(selection).map_err(Error::diagnosed)?;
+            if let Subject::Kernel(_) = self.suite.subject {
+                let is_lone = |built: opgauge_cases::Built| built.model.graph.node.len() == 1;
+                selected.retain(|case| case.ops().len() <= 1 && case.build().map_or(true, is_lone));
+            }
+            cases.extend(selected);
+        }
+        let mut ids = HashSet::new();
+        match cases.iter().find(|case| !ids.insert(case.id().to_owned())) {
+            Some(twin) => Err(Error::new(format!("two cases are called `{}`", twin.id()))),
+            None => Ok(cases),
+        }
     }
 
     fn test(&self, case: &Case) -> Result<Completion, Failed> {
