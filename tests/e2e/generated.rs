@@ -59,10 +59,11 @@ fn digest<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> String {
 fn row(root: &Path, id: &str) -> String {
     let path = root.join(id);
     let model = model::read(&path.join(folder::MODEL_FILE)).unwrap();
-    let set = folder::read_data_sets(&path, &model).unwrap().remove(0);
+    let sets = folder::read_data_sets(&path, &model).unwrap();
     let weights: Vec<_> = model.graph.initializer.iter().map(|t| t.to_tensor().unwrap()).collect();
-    let inputs = digest(set.inputs.iter().map(|(_, tensor)| tensor).chain(&weights));
-    format!("{id}\t{inputs}\t{}", digest(set.outputs.iter().map(|(_, tensor)| tensor)))
+    let inputs = sets.iter().flat_map(|set| &set.inputs).map(|(_, tensor)| tensor);
+    let outputs = sets.iter().flat_map(|set| &set.outputs).map(|(_, tensor)| tensor);
+    format!("{id}\t{}\t{}", digest(inputs.chain(&weights)), digest(outputs))
 }
 
 #[test]

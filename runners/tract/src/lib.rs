@@ -121,9 +121,18 @@ fn plan(
 
 impl Model for Plan {
     fn run(&mut self, inputs: Inputs, _: &mut Context) -> Result<Vec<opgauge_onnx::Tensor>, Fault> {
+        let mut sizes = SymbolValues::default();
+        for (index, (_, tensor)) in inputs.iter().enumerate() {
+            let declared = &self.0.model().input_fact(index).map_err(fault)?.shape;
+            for (dim, &size) in declared.iter().zip(tensor.shape()) {
+                if let TDim::Sym(symbol) = dim {
+                    sizes.set(symbol, size as i64);
+                }
+            }
+        }
         let inputs = inputs.iter().map(|(_, tensor)| to_tract(tensor));
         let outputs = self.0.run(inputs.collect::<Result<_, _>>()?).map_err(fault)?;
-        outputs.iter().map(|tensor| from_tract(tensor)).collect()
+        outputs.iter().map(|tensor| from_tract(tensor, &sizes)).collect()
     }
 }
 
@@ -152,10 +161,12 @@ fn to_tract(tensor: &opgauge_onnx::Tensor) -> Result<TValue, Fault> {
     Ok(theirs.into())
 }
 
-fn from_tract(tensor: &Tensor) -> Result<opgauge_onnx::Tensor, Fault> {
+fn from_tract(tensor: &Tensor, sizes: &SymbolValues) -> Result<opgauge_onnx::Tensor, Fault> {
     // tract keeps sizes in a symbolic type of its own, where ONNX has i64.
     if tensor.datum_type() == DatumType::TDim {
-        return from_tract(tensor.cast_to::<i64>().map_err(fault)?.as_ref());
+        let dims = tensor.to_plain_array_view::<TDim>().map_err(fault)?;
+        let known = dims.map(|dim| dim.eval(sizes)).into_tensor();
+        return from_tract(known.cast_to::<i64>().map_err(fault)?.as_ref(), sizes);
     }
     let theirs = tensor.datum_type().unquantized();
     let (dtype, _) = (TYPES.iter().find(|(_, known)| *known == theirs))
