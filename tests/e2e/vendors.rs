@@ -121,6 +121,16 @@ fn qnn_tells_a_fallback_from_a_missing_device() {
 }
 
 #[test]
+#[ignore = "needs qnn"]
+fn qnn_is_judged_in_f16_with_a_chip_and_keeps_a_quantised_conv_on_the_npu() {
+    let run = run(0, "qnn:soc=60", "Add/11/f32/image");
+    assert_eq!([&run["backends"][0]["profile"], &run["results"][0]["status"]], ["half", "pass"]);
+    for backend in ["qnn", "qnn:soc=60"] {
+        assert_outcome(backend, "Conv/11/f32/ordinary,qdq=u8", "pass", "device");
+    }
+}
+
+#[test]
 #[ignore = "needs mindspore-lite"]
 fn mindspore_lite_quotes_the_cause_from_its_log() {
     assert_outcome("mindspore-lite", CONVS, "pass", "device");

@@ -1,6 +1,6 @@
 """Qualcomm QNN, as a plug-in execution provider of ONNX Runtime."""
 
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List
 
 from opgauge_runner import Job, Model, Toolchain, Unavailable, serve
 from opgauge_runner.ort_session import session_model
@@ -64,23 +64,31 @@ class Qnn(Toolchain):
         ]
         if not self.io_on_cpu or all(node.op in QUANTIZERS for node in job.nodes):
             return kernels
-        boundary = boundary_quantizers(job)
-        asked = [k for k in kernels if k.target == "CPU" and (k.name or k.op) in boundary]
-        if asked:
+        inner = without_boundary(kernels, job)
+        if len(inner) < len(kernels):
             job.note("the graph's inputs are quantised and its outputs dequantised on the CPU")
-        return [kernel for kernel in kernels if kernel not in asked]
+        return inner
 
 
-def boundary_quantizers(job: Job) -> Set[str]:
-    """The nodes that `io_quantization=cpu` keeps off the device, by name or else by operator."""
+def without_boundary(kernels: List[Kernel], job: Job) -> List[Kernel]:
+    """Leaves out one kernel for each node that `io_quantization=cpu` keeps off the device."""
     inputs = {value.name for value in job.inputs}
     outputs = {value.name for value in job.outputs}
-    return {
-        node.name or node.op
+    boundary = [
+        node
         for node in job.nodes
         if (node.op == "QuantizeLinear" and node.inputs[0] in inputs)
         or (node.op == "DequantizeLinear" and node.outputs[0] in outputs)
-    }
+    ]
+    names = {node.name for node in job.nodes if node.name}
+    kernels = list(kernels)
+    for node in boundary:
+        alike = [k for k in kernels if k.target == "CPU" and k.op == node.op]
+        # Moving a Transpose past the node, ONNX Runtime remakes it under a name of its own.
+        own = [k for k in alike if k.name == node.name] or [k for k in alike if k.name not in names]
+        if own:
+            kernels.remove(own[0])
+    return kernels
 
 
 if __name__ == "__main__":
