@@ -23,7 +23,7 @@ jobs:
   build:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         id: cache
         with:
           path: tool
@@ -33,7 +33,7 @@ jobs:
           GIT: ${{ vars.OPGAUGE_GIT }}
           REV: ${{ vars.OPGAUGE_REV }}
         run: cargo install --locked --no-default-features --root tool --git "$GIT" --rev "$REV" opgauge
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: opgauge
           path: tool/bin/opgauge
@@ -50,18 +50,18 @@ jobs:
       TOOLCHAIN: ${{ matrix.toolchain }}
       SHARD: ${{ matrix.shard }}
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: opgauge
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: |
           chmod +x opgauge
           ./opgauge backends install "$TOOLCHAIN"
-          ./opgauge run --backend "$TOOLCHAIN" --shard "$SHARD/3" --out out
+          ./opgauge run --backend "$TOOLCHAIN" --shard "$SHARD/3" --out "out/$SHARD"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.toolchain }}-${{ matrix.shard }}
           path: out
@@ -76,14 +76,16 @@ jobs:
       matrix:
         toolchain: [ort, mnn]
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: opgauge
-      - uses: actions/download-artifact@v4
+      # Each artifact holds its own folder, as the action makes none when only one matches.
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-${{ matrix.toolchain }}-*
+          merge-multiple: true
           path: shards
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: accepted
           key: accepted-${{ matrix.toolchain }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -102,12 +104,12 @@ jobs:
           fi
       - name: Accept this run
         run: mkdir -p accepted && cp tonight/results.json accepted/
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         with:
           path: accepted
           key: accepted-${{ matrix.toolchain }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report-${{ matrix.toolchain }}
           path: tonight
