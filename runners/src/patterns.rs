@@ -14,6 +14,10 @@ const LONGEST_MESSAGE: usize = 800;
 pub(crate) struct Pattern(pub(crate) Regex);
 
 impl Pattern {
+    pub(crate) fn matches_whole(&self, text: &str) -> bool {
+        Regex::new(&format!("^(?:{})$", self.0)).is_ok_and(|whole| whole.is_match(text))
+    }
+
     /// A matching line, or its group named `line`, which lets a pattern drop times and pids.
     fn quote<'t>(&self, line: &'t str) -> Option<&'t str> {
         Some(self.0.captures(line)?.name("line").map_or(line, |group| group.as_str()))
@@ -37,6 +41,10 @@ impl<'de> Deserialize<'de> for Pattern {
 pub(crate) struct Patterns {
     /// The device was never reached, even if answers followed.
     pub(crate) unavailable: Vec<Pattern>,
+    /// A failure was a crash, which the program caught and turned into an exit.
+    crash: Vec<Pattern>,
+    /// A failure was a limit of the code around the toolchain.
+    skipped: Vec<Pattern>,
     /// A failure was a refusal.
     unsupported: Vec<Pattern>,
     /// The line that explains any other failure.
@@ -64,6 +72,10 @@ impl Patterns {
             (failure.kind, line.map_or_else(|| said.clone(), |line| format!("{said}: {line}")))
         } else if failure.kind != FailureKind::Error {
             (failure.kind, said)
+        } else if let Some(line) = first_match(&self.crash, &texts) {
+            (FailureKind::Crash, line)
+        } else if let Some(line) = first_match(&self.skipped, &texts) {
+            (FailureKind::Skipped, line)
         } else if let Some(line) = first_match(&self.unsupported, &texts) {
             (FailureKind::Unsupported, line)
         } else {
@@ -80,8 +92,10 @@ fn first_match(patterns: &[Pattern], texts: &[&str]) -> Option<String> {
     found.map(one_line)
 }
 
+/// The last words of a program, which the status that a device's shell printed after it are not.
 pub(crate) fn last_line(log: &str) -> Option<&str> {
-    log.lines().rev().map(str::trim).find(|line| !line.is_empty())
+    let mut lines = log.lines().rev().map(str::trim);
+    lines.find(|line| !line.is_empty() && !line.starts_with("[exit status "))
 }
 
 /// Drops colour codes and other control characters, and ends lines with `\n` alone.

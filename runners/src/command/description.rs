@@ -219,7 +219,7 @@ impl Description {
         let steps = self.commands.job_steps().flat_map(|step| &step.arguments);
         check(steps.chain(self.files.values()).chain(self.env.values()), &in_job)?;
         let tensors = [&self.inputs, &self.outputs].into_iter().chain(&self.calibration);
-        check(tensors.filter_map(|files| files.path.as_ref()), &in_path)?;
+        check(tensors.flat_map(|files| files.path.iter().chain(&files.other_paths)), &in_path)?;
         check(self.lists.values().map(|list| &list.item), &in_item)
     }
 }

@@ -30,7 +30,14 @@ pub(super) struct Converted {
 struct Slot {
     value: Value,
     path: PathBuf,
+    other_paths: Vec<PathBuf>,
     placeholders: Values,
+}
+
+impl Slot {
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.path).chain(&self.other_paths)
+    }
 }
 
 impl Converted {
@@ -107,10 +114,11 @@ impl Converted {
             values.set("name", file_safe(&value.name));
             values.set("node", file_safe(&node));
             let path = files.path(&format!("{stem}_{index}"), &values)?;
+            let other_paths = files.other_paths(&values)?;
             values.set("name", &value.name);
             values.set("node", node);
             values.set("path", &path);
-            Ok(Slot { value: value.clone(), path: path.into(), placeholders: values })
+            Ok(Slot { value: value.clone(), path: path.into(), other_paths, placeholders: values })
         };
         tensors.iter().enumerate().map(slot).collect()
     }
@@ -150,8 +158,8 @@ impl Converted {
 
     fn discard_outputs(&self) -> Result<(), Fault> {
         let inputs: Vec<_> = self.inputs.iter().map(|it| self.dir.path().join(&it.path)).collect();
-        for slot in &self.outputs {
-            let path = self.dir.path().join(&slot.path);
+        for path in self.outputs.iter().flat_map(Slot::paths) {
+            let path = self.dir.path().join(path);
             let mut stale = matching(&path).into_iter().filter(|path| !inputs.contains(path));
             stale.try_for_each(fs::remove_file).map_err(Fault::skipped)?;
             fs::create_dir_all(file::folder_of(&path)).map_err(Fault::skipped)?;
@@ -160,7 +168,8 @@ impl Converted {
     }
 
     fn read_output(&self, slot: &Slot) -> Result<Tensor, Fault> {
-        match &matching(&self.dir.path().join(&slot.path))[..] {
+        let mut found = slot.paths().map(|path| matching(&self.dir.path().join(path)));
+        match &found.find(|files| !files.is_empty()).unwrap_or_default()[..] {
             [path] => self.setting.description.outputs.read(path, &slot.value),
             [] => Err(Fault::error(format!("the run left no file {}", slot.path.display()))),
             _ => Err(Fault::skipped(format!("several files match {}", slot.path.display()))),

@@ -1,13 +1,15 @@
 //! Running a description's steps, here or on a device.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use super::description::{Description, Site, Step, Steps};
 use super::template::{Values, arguments};
 use crate::patterns::last_line;
 use crate::serve::SERVE_VARIABLE;
+use crate::supervisor::SCRATCH_VARIABLE;
 use crate::{Context, FailureKind, Fault, os};
 
 /// Runs `"$@"` in the folder `$1`. Its input ends only if the connection does, as after a timeout;
@@ -18,6 +20,11 @@ const REMOTE_SCRIPT: &str = concat!(
     r#"{ read -r _ <&3; kill -9 $job; cd /; rm -rf "$dir"; kill -9 -$$; } >/dev/null 2>&1 & "#,
     r#"watch=$!; wait $job; status=$?; { kill -9 $watch; wait $watch; } 2>/dev/null; exit $status"#,
 );
+
+/// Starts each script on a device. The `adb shell` of an old board exits with 0 whatever happened,
+/// so a failure's status is printed too.
+const SAY_STATUS: &str = r#"trap 's=$?; [ $s = 0 ] || printf "\n[exit status %s]\n" $s' EXIT; "#;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The setting in which steps run.
 pub(super) struct Launcher<'a> {
@@ -39,12 +46,28 @@ impl Launcher<'_> {
         let program = words.first().cloned().unwrap_or_default();
         let command = match step.site {
             Site::Local => self.local(&words),
-            Site::Remote => {
-                let script = ["sh", "-c", REMOTE_SCRIPT, "opgauge", self.remote_dir];
-                self.remote(script.into_iter().chain(words.iter().map(String::as_str)))?
-            }
+            Site::Remote => self.remote(REMOTE_SCRIPT, &words)?,
         };
         execute(command, &program, context)
+    }
+
+    /// The first use of adb starts its server, and that of ssh may start a shared connection. Other
+    /// runners and the user need those too, so they are started where the watchdog will not look.
+    pub(super) fn start_shared_services(&self) {
+        let shell = self.description.remote.iter().map(|it| (&it.shell[..], "true"));
+        let steps = self.description.commands.job_steps().filter(|it| it.site == Site::Local);
+        let is_adb = |it: &&Step| Path::new(&it.arguments[0].text(self.values)).ends_with("adb");
+        let adb = steps.filter(is_adb).map(|step| (&step.arguments[..1], "start-server"));
+        let Some((program, argument)) = shell.chain(adb).next() else { return };
+        let mut command = self.local(&arguments(program, self.values));
+        command.arg(argument).env_remove(SCRATCH_VARIABLE).env_remove("TMPDIR");
+        command.current_dir("/").process_group(0).stdout(Stdio::null()).stderr(Stdio::null());
+        // The steps that follow will report whatever is wrong.
+        let (Ok(mut child), start) = (command.spawn(), Instant::now()) else { return };
+        while matches!(child.try_wait(), Ok(None)) && start.elapsed() < CONNECT_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let _ = child.kill().and_then(|()| child.wait());
     }
 
     /// Leaves the job's folder on the device empty. A failure means that the device is not there.
@@ -60,7 +83,7 @@ impl Launcher<'_> {
         if self.description.remote.is_none() {
             return Ok(());
         }
-        let command = self.remote(["sh", "-c", script, "opgauge", self.remote_dir])?;
+        let command = self.remote(script, &[])?;
         let shell = command.get_program().display().to_string();
         execute(command, &shell, context).map_err(|fault| Fault::unavailable(fault.message))
     }
@@ -80,8 +103,12 @@ impl Launcher<'_> {
         command
     }
 
-    /// ssh and adb give their arguments to a shell, so each word is quoted for it.
-    fn remote<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Result<Command, Fault> {
+    /// Runs a script with the job's folder and `words` as arguments. ssh and adb give their
+    /// arguments to a shell, so each word is quoted for it.
+    fn remote(&self, script: &str, words: &[String]) -> Result<Command, Fault> {
+        let script = format!("{SAY_STATUS}{script}");
+        let head = ["sh", "-c", &script, "opgauge", self.remote_dir];
+        let words = head.into_iter().chain(words.iter().map(String::as_str));
         let shell = self.description.remote.as_ref().map_or(&[][..], |remote| &remote.shell);
         let line = shlex::try_join(words).map_err(Fault::skipped)?;
         let mut command = self.local(&arguments(shell, self.values));
@@ -97,6 +124,9 @@ fn execute(mut command: Command, program: &str, context: &mut Context) -> Result
     // Waiting would close it, which a remote step takes for a lost connection.
     let _input = child.stdin.take();
     let status = child.wait().map_err(unstartable)?;
+    let log = context.log();
+    let printed = log.strip_prefix(&before).unwrap_or(&log);
+    let (printed, status) = printed_status(printed).unwrap_or((printed, status));
     if status.success() {
         return Ok(());
     }
@@ -110,7 +140,13 @@ fn execute(mut command: Command, program: &str, context: &mut Context) -> Result
     if relayed.is_some() || status.signal().is_some() {
         return Err(Fault::new(FailureKind::Crash, ending));
     }
-    let log = context.log();
-    let last = last_line(log.strip_prefix(&before).unwrap_or(&log));
+    let last = last_line(printed);
     Err(Fault::error(last.map_or_else(|| ending.clone(), |line| format!("{ending}: {line}"))))
+}
+
+/// What a step printed before [`SAY_STATUS`] did, and the status that it gave.
+fn printed_status(printed: &str) -> Option<(&str, ExitStatus)> {
+    let (before, rest) = printed.rsplit_once("\n[exit status ")?;
+    let code: u8 = rest.split_once(']')?.0.parse().ok()?;
+    Some((before, ExitStatus::from_raw(i32::from(code) << 8)))
 }

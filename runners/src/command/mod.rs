@@ -57,6 +57,7 @@ impl Engine for Programs {
         let (dir, remote_dir) = self.0.new_folders()?;
         let launcher = self.0.launcher(values, dir.path(), &remote_dir);
         self.0.require_programs(&launcher)?;
+        launcher.start_shared_services();
         launcher.reset_remote(context)?;
         let before = context.log();
         let asked = launcher.run(&description.commands.version, context);

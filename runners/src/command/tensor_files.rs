@@ -20,6 +20,8 @@ const TO_NCHW: [usize; 4] = [0, 3, 1, 2];
 pub(super) struct TensorFiles {
     format: Format,
     pub(super) path: Option<Template>,
+    /// Where else to look for an output, in order.
+    pub(super) other_paths: Vec<Template>,
     layout: Layout,
     /// The type in the file, for each declared type that the toolchain replaces.
     types: BTreeMap<DType, DType>,
@@ -52,6 +54,12 @@ impl TensorFiles {
         let path = self.path.as_ref().map_or_else(default, |path| path.text(values));
         check_inside(&path).map_err(Fault::unavailable)?;
         Ok(path)
+    }
+
+    pub(super) fn other_paths(&self, values: &Values) -> Result<Vec<PathBuf>, Fault> {
+        let paths = self.other_paths.iter().map(|path| path.text(values));
+        let checked = paths.map(|path| check_inside(&path).map(|()| path.into()));
+        checked.collect::<Result<_, _>>().map_err(Fault::unavailable)
     }
 
     pub(super) fn write(&self, path: &Path, name: &str, tensor: &Tensor) -> Result<(), Fault> {

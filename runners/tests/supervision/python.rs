@@ -3,7 +3,7 @@
 
 use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
-use opgauge_runners::FailureKind::{Crash, Error, Unsupported};
+use opgauge_runners::FailureKind::{Crash, Error, Skipped, Unsupported};
 use opgauge_runners::{Backend, Job, Placement, Runner, Stage};
 
 use crate::fixtures::*;
@@ -23,6 +23,8 @@ crate::trials![
     onnx_runtime_takes_and_gives_narrow_types,
     onnx_runtime_loads_a_large_model_by_path,
     journey_6_trusts_the_simulator_over_the_compilers_table,
+    converter_lite_finds_the_output_among_the_kernels_or_says_that_it_cannot,
+    converter_lite_tells_refusals_errors_and_caught_signals_apart,
 ];
 
 fn a_misbehaving_module_costs_one_case_each_time() {
@@ -91,4 +93,23 @@ fn journey_6_trusts_the_simulator_over_the_compilers_table() {
     let outcome = run(&mut runner, "Identity");
     assert_eq!((output(&outcome), outcome.placement), (&input(), Placement::Device));
     assert_eq!(run(&mut runner, "Trilu").placement, Placement::Mixed);
+}
+
+fn converter_lite_finds_the_output_among_the_kernels_or_says_that_it_cannot() {
+    let mut runner = with_python("converter-lite:python");
+    for op in ["Identity", "Conv", "Relu", "Resize"] {
+        assert_eq!(output(&run(&mut runner, op)), &input(), "{op}");
+    }
+    let wide = input().convert(DType::I64);
+    assert_eq!(output(&run_on(&mut runner, "Abs", &wide, AMPLE)), &wide);
+    assert_fails(&run(&mut runner, "Gelu"), Skipped, Stage::Run, "no kernel is named after");
+    let mut in_f16 = with_python("converter-lite:fp16=true,python");
+    assert_eq!(output(&run(&mut in_f16, "Conv")), &input());
+}
+
+fn converter_lite_tells_refusals_errors_and_caught_signals_apart() {
+    let mut runner = with_python("converter-lite:python");
+    assert_fails(&run(&mut runner, "IsNaN"), Unsupported, Stage::Convert, "onnx data type IsNaN");
+    assert_fails(&run(&mut runner, "Shape"), Error, Stage::Convert, "infer shape failed");
+    assert_fails(&run(&mut runner, "Det"), Crash, Stage::Convert, "an unknown error");
 }
