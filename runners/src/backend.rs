@@ -282,6 +282,22 @@ mod tests {
     }
 
     #[test]
+    fn a_backend_that_declares_narrow_arithmetic_gets_the_profile_for_it() {
+        for (spec, profile) in [
+            ("qnn:soc=60", "half"),
+            ("mnn:device=opencl", "half"),
+            ("mnn:device=opencl,precision=high", "standard"),
+            ("mnn:device=vulkan,compress=int8", "quantized"),
+            ("mnn", "standard"),
+            ("openvino:device=NPU.1", "half"),
+            ("openvino:device=gpu", "standard"),
+            ("openvino:precision=bf16", "bfloat"),
+        ] {
+            assert_eq!(Backend::resolve(spec).unwrap().profile(), profile, "{spec}");
+        }
+    }
+
+    #[test]
     fn mistakes_are_named_with_a_suggestion() {
         assert!(complaint("trakt").contains("did you mean `tract`?"));
         assert!(complaint("ort:thread=2").contains("did you mean `threads`?"));

@@ -25,6 +25,29 @@ pub struct Manifest {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) install: Vec<Recipe>,
     pub(crate) patterns: Patterns,
+    #[serde(rename = "variant")]
+    pub(crate) variants: Vec<Variant>,
+}
+
+/// What holds when several options have certain values.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Variant {
+    when: BTreeMap<String, Pattern>,
+    /// The architecture that the backend must run on.
+    arch: Option<String>,
+    profile: Option<String>,
+    defaults: BTreeMap<String, String>,
+}
+
+impl Variant {
+    fn holds(&self, options: &BTreeMap<String, String>) -> bool {
+        let matches = |(key, pattern): (&String, &Pattern)| {
+            options.get(key).is_some_and(|value| pattern.matches_whole(value))
+        };
+        self.when.iter().all(matches)
+            && self.arch.as_ref().is_none_or(|arch| arch == std::env::consts::ARCH)
+    }
 }
 
 /// How to install a range of versions.
@@ -58,10 +81,11 @@ impl OptionRule {
             let advice = alternatives(value, self.values.iter().map(String::as_str));
             return Err(format!("`{key}` cannot be `{value}`; {advice}"));
         }
-        let Some(Pattern(pattern)) = &self.pattern else { return Ok(()) };
-        match regex::Regex::new(&format!("^(?:{pattern})$")) {
-            Ok(whole) if whole.is_match(value) => Ok(()),
-            _ => Err(format!("`{key}` cannot be `{value}`; it must match {pattern}")),
+        match &self.pattern {
+            Some(pattern) if !pattern.matches_whole(value) => {
+                Err(format!("`{key}` cannot be `{value}`; it must match {}", pattern.0))
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -80,6 +104,10 @@ impl Manifest {
             rule.check(key, value)?;
         }
         let mut options: BTreeMap<_, _> = given.iter().cloned().collect();
+        let defaults: Vec<_> = self.variants(&options).flat_map(|it| it.defaults.clone()).collect();
+        for (key, default) in defaults {
+            options.entry(key).or_insert(default);
+        }
         for (key, rule) in &self.options {
             match &rule.default {
                 _ if options.contains_key(key) => {}
@@ -96,6 +124,15 @@ impl Manifest {
     pub(crate) fn profile_for(&self, options: &BTreeMap<String, String>) -> &str {
         let by_option =
             self.options.iter().find_map(|(key, rule)| rule.profiles.get(options.get(key)?));
-        by_option.or(self.profile.as_ref()).map_or("standard", String::as_str)
+        let by_variant = self.variants(options).find_map(|variant| variant.profile.as_ref());
+        by_option.or(by_variant).or(self.profile.as_ref()).map_or("standard", String::as_str)
+    }
+
+    /// Those that hold under these options.
+    pub(crate) fn variants(
+        &self,
+        options: &BTreeMap<String, String>,
+    ) -> impl Iterator<Item = &Variant> {
+        self.variants.iter().filter(|variant| variant.holds(options))
     }
 }

@@ -15,10 +15,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use layer::Layer;
 pub use rule::Rule;
 
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("standard", include_str!("../../profiles/standard.toml")),
     ("strict", include_str!("../../profiles/strict.toml")),
     ("half", include_str!("../../profiles/half.toml")),
+    ("bfloat", include_str!("../../profiles/bfloat.toml")),
     ("quantized", include_str!("../../profiles/quantized.toml")),
     ("onnx", include_str!("../../profiles/onnx.toml")),
 ];
