@@ -51,6 +51,9 @@ pub(crate) fn render(table: &Table, findings: &[Finding]) -> String {
 /// What there is to say about one backend beyond its totals.
 fn section(table: &Table, record: &BackendRecord, own: &[&Finding], shown: usize) -> Vec<String> {
     let mut lines = Vec::new();
+    if !["", "standard"].contains(&record.profile.as_str()) {
+        lines.push(format!("  {:<12}{}", "profile", line(&record.profile)));
+    }
     // A trait that explains failures is told as a finding, if that is among those shown.
     let told = |kind| own.iter().take(shown).any(|finding| finding.cause == Cause::Trait(kind));
     for known in record.traits.iter().filter(|known| !told(known.kind)) {

@@ -17,7 +17,8 @@ const MAX_TIMEOUT_SECONDS: f64 = 365.0 * 86_400.0;
 
 #[derive(clap::Args)]
 pub struct JudgingArgs {
-    /// How to judge: standard, strict, half, bfloat, quantized, onnx, or a TOML file [default: the backend's].
+    /// How to judge: standard, strict, half, half-sums, bfloat, quantized, onnx, or a TOML file
+    /// [default: the backend's].
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
     /// The time allowed for each case, the backend's start-up aside [default: 120].

@@ -65,7 +65,8 @@ impl<'a> Tally<'a> {
 /// The profile that allows for a trait, unless it is already in use.
 fn fitting_profile(kind: TraitKind, current: &str) -> Option<&'static str> {
     match (kind, current) {
-        (TraitKind::F32At11Bits, "half" | "quantized") => None,
+        (TraitKind::F32At11Bits, "half" | "half-sums" | "quantized") => None,
+        (TraitKind::SumsInF16, "half") => Some("half-sums"),
         (TraitKind::F32At11Bits, _) => Some("half"),
         (TraitKind::FlushesSubnormals, "strict") => Some("standard"),
         _ => None,

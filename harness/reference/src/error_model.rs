@@ -18,6 +18,8 @@ pub struct ErrorModel {
     pub flush_subnormals: bool,
     /// The terms of sums were drawn independently at random, so their errors mostly cancel.
     pub independent_terms: bool,
+    /// The running total of a sum may be kept in f16, as long as that costs it only a small part.
+    pub f16_sums: bool,
     /// Real inputs and intermediates are held as integers of this width, scaled to fit.
     pub quantized_bits: Option<u32>,
     /// For f32 and f64.
@@ -78,4 +80,7 @@ pub enum SumOrder {
     Pairwise,
     /// Eight interleaved partial sums, as vector code keeps.
     Lanes,
+    /// Forwards, with the total kept in the terms' own type, as much f16 hardware does. This alone
+    /// is not correct, and bounds do reject it.
+    Narrow,
 }

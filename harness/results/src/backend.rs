@@ -35,9 +35,12 @@ pub struct BackendRecord {
     /// The device that it really used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
-    /// Whether that device was a simulator.
+    /// Whether that device was a simulator, an emulated core or a software driver.
     #[serde(default)]
     pub simulated: bool,
+    /// The board or emulated core that it ran on. Absent if it ran on the run's own host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Host>,
     /// The versions of its parts, such as the converter and Python.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub components: BTreeMap<String, String>,
@@ -130,6 +133,8 @@ pub enum TraitKind {
     NarrowsI64,
     /// Equal inputs at different positions give different answers.
     PositionDependent,
+    /// The running totals of f16 sums are kept in f16, not in f32.
+    SumsInF16,
 }
 
 impl TraitKind {
@@ -138,6 +143,7 @@ impl TraitKind {
         match self {
             Self::FlushesSubnormals => "flushes subnormals to zero",
             Self::F32At11Bits => "computes f32 at 11 bits",
+            Self::SumsInF16 => "keeps the running totals of its sums in f16",
             Self::NarrowsF64 => "narrows f64 to f32",
             Self::NarrowsI64 => "narrows i64 to i32",
             Self::PositionDependent => {

@@ -70,11 +70,12 @@ impl fmt::Display for Ruling {
 }
 
 impl Gate {
-    /// Only the host of `run` is read, so it need not hold the result yet.
+    /// Only the hosts in `run` are read, so it need not hold the result yet.
     pub fn rule(&self, run: &Run, result: &CaseResult) -> Ruling {
         let ruling = match &self.baseline {
             Some(baseline) => {
-                let known = baseline.known(&result.case, &result.backend, run.host.as_ref());
+                let known =
+                    baseline.known(&result.case, &result.backend, run.host_of(&result.backend));
                 rule(result, &known, baseline.lists_unjudged())
             }
             None if !result.statuses().any(Status::is_failure) => Ruling::Accepted,

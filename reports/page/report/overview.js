@@ -89,6 +89,7 @@ function environment(backend) {
   const origin = [dateText(backend.origin?.date), hostText(backend.origin?.host)];
   return dotted([
     backend.device,
+    hostText(backend.host),
     backend.profile && `profile ${backend.profile}`,
     ...parts,
     ...origin,

@@ -67,6 +67,7 @@ impl Check {
             }
             result.notes.extend(reading);
         });
+        result.evidence.extend(self.narrow_sums(set, got));
         result.worst.iter_mut().for_each(|element| element.data_set = set);
         if self.inputs().len() > 1 {
             result.message = result.message.map(|message| format!("data set {set}: {message}"));

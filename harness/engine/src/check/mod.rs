@@ -5,6 +5,7 @@
 
 pub(crate) mod describe;
 mod judging;
+mod narrow_sums;
 mod placement;
 mod prepare;
 mod readings;

@@ -307,3 +307,35 @@ proptest! {
         prop_assert!(off_by(near) <= off_by(near * factor));
     }
 }
+
+#[test]
+fn a_total_kept_in_f16_is_wrong_and_explained_but_other_answers_are_not() {
+    let judged = |total: f64| {
+        let (x, got) = (Tensor::vector(F16, [1.0; 4096]), Tensor::vector(F16, [total]));
+        let result = verdict_of("standard", &["ReduceSum"], x, got);
+        let evidence = result.evidence.iter().find(|it| it.kind == TraitKind::SumsInF16);
+        (*result.status, evidence.map(|it| it.weight))
+    };
+    // 2048 + 1 is a tie in f16, which rounds back to 2048.
+    assert_eq!(judged(2048.0), (Wrong, Some(Weight::Explains)));
+    assert_eq!(judged(4096.0), (Pass, Some(Weight::Refutes)));
+    for other in [0.0, -4096.0, f64::INFINITY, f64::NAN] {
+        assert_eq!(judged(other), (Wrong, None), "{other}");
+    }
+}
+
+#[test]
+fn half_sums_allows_an_f16_total_to_drift_but_not_to_stall() {
+    let judged = |profile, count: usize, total: f64| {
+        let x = Tensor::vector(F32, vec![1.0; count]);
+        verdict_of(profile, &["ReduceSum"], x, Tensor::vector(F32, [total]))
+    };
+    // In f16, a count stops at 2,048.
+    assert_eq!(*judged("half", 2100, 2048.0).status, Imprecise);
+    let drifted = judged("half-sums", 2100, 2048.0);
+    assert_eq!(*drifted.status, Pass);
+    assert!(drifted.evidence.iter().any(|it| it.kind == TraitKind::SumsInF16));
+    assert_eq!(*judged("half-sums", 4096, 2048.0).status, Wrong);
+    // Every partial sum fits, so a dropped term still shows.
+    assert_eq!(*judged("half-sums", 1000, 999.0).status, Wrong);
+}

@@ -32,6 +32,7 @@ pub(super) struct Layer {
     min_sqnr_db: Option<f64>,
 
     working: Option<DType>,
+    f16_sums: Option<bool>,
     flush_subnormals: Option<bool>,
     signed_zero: Option<bool>,
     function_range: Option<bool>,
@@ -146,6 +147,7 @@ impl Layer {
         rule.criteria.signed_zero = self.signed_zero.unwrap_or(rule.criteria.signed_zero);
         rule.criteria.function_range = self.function_range.unwrap_or(rule.criteria.function_range);
         rule.errors.working = self.working.or(rule.errors.working);
+        rule.errors.f16_sums = self.f16_sums.unwrap_or(rule.errors.f16_sums);
         rule.errors.flush_subnormals =
             self.flush_subnormals.unwrap_or(rule.errors.flush_subnormals);
         rule.criteria.flush_subnormals = rule.errors.flush_subnormals;

@@ -15,10 +15,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use layer::Layer;
 pub use rule::Rule;
 
-const BUILT_IN: [(&str, &str); 6] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("standard", include_str!("../../profiles/standard.toml")),
     ("strict", include_str!("../../profiles/strict.toml")),
     ("half", include_str!("../../profiles/half.toml")),
+    ("half-sums", include_str!("../../profiles/half-sums.toml")),
     ("bfloat", include_str!("../../profiles/bfloat.toml")),
     ("quantized", include_str!("../../profiles/quantized.toml")),
     ("onnx", include_str!("../../profiles/onnx.toml")),
@@ -52,7 +53,9 @@ impl Profile {
             built_in(given).map_err(ProfileError::Unknown)?;
         }
         let profile = Self::parse(given, &file::read_text(path)?)?;
-        let digest = xxh3_64(format!("{:?}", profile.layers).as_bytes());
+        // A key that the first release lacked counts only where it is given, so digests stay as they were.
+        let rules = format!("{:?}", profile.layers).replace("f16_sums: None, ", "");
+        let digest = xxh3_64(rules.as_bytes());
         Ok(Self { digest: Some(format!("{digest:016x}")), ..profile })
     }
 

@@ -155,7 +155,7 @@ impl Math<'_> {
             return;
         }
         let absolute = |a: &[f64], b: &[f64]| panel_sums(a, b, |a, b| (a * b).abs());
-        let squares = match self.model.independent_terms {
+        let squares = match self.model.independent_terms || self.model.f16_sums {
             true => panel_sums(&row.values, &panel.values, |a, b| (a * b) * (a * b)),
             false => [0.0; PANEL],
         };

@@ -1,10 +1,13 @@
 //! Sums and dot products, with a bound that holds for every order of addition.
 
-use opgauge_onnx::{FloatFormat, power_of_two};
+use opgauge_onnx::{DType, FloatFormat, power_of_two};
 
 use super::basic::{may_be_zero, product_error, significant_bits};
 use super::{Math, Num, Working};
 use crate::{Emulation, SumOrder};
+
+/// The share of a sum that may be lost to a total kept in f16, where that is allowed at all.
+const LARGEST_F16_DRIFT: f64 = 1.0 / 16.0;
 
 /// What the bound of a sum depends on. The terms are finite.
 #[derive(Clone, Copy)]
@@ -88,20 +91,36 @@ impl Math<'_> {
         tally.total(self)
     }
 
-    pub(super) fn bounded_sum(&self, working: Working, sum: Terms) -> Num {
+    /// How much of `error_in_f16`, which a total kept in f16 can make, is allowed in a sum of this
+    /// size. A long sum can lose half its value in that way, and that is never allowed.
+    pub fn f16_drift(&self, error_in_f16: f64, size: f64) -> f64 {
+        if self.model.f16_sums { error_in_f16.min(size * LARGEST_F16_DRIFT) } else { 0.0 }
+    }
+
+    /// The error that adding up makes, if the total is kept in `working`.
+    #[inline(always)]
+    fn error_of_adding(&self, working: Working, sum: &Terms) -> f64 {
         // While every partial sum fits the significand, any order is exact.
         let exact = !sum.rounded
             && sum.magnitudes <= sum.quantum * power_of_two(working.format().precision() as i32);
         let (unit, n) = (working.unit(), sum.roundings);
         let worst = n * unit * sum.magnitudes;
-        let own = match (exact, self.model.independent_terms) {
+        match (exact, self.model.independent_terms) {
             (true, _) => 0.0,
             (false, false) => worst,
             (false, true) => {
                 let random = (n.sqrt() + 1.0) * (unit * sum.total.abs() + 2.0 * unit * sum.norm);
                 worst.min(random + sum.absorbed.abs())
             }
-        };
+        }
+    }
+
+    pub(super) fn bounded_sum(&self, working: Working, sum: Terms) -> Num {
+        let mut own = self.error_of_adding(working, &sum);
+        if self.model.f16_sums {
+            let in_f16 = self.error_of_adding(Working::plain(DType::F16), &sum);
+            own = own.max(self.f16_drift(in_f16, sum.total.abs().max(sum.norm)));
+        }
         let mut result = Num::real(working, sum.total, sum.inherited, own);
         result.rounded |= sum.rounded;
         // With terms of both signs, whether a partial sum overflows depends on the order.
@@ -122,7 +141,7 @@ struct Tally {
     special: f64,
     open: bool,
     products: bool,
-    /// Only the bound for independent terms needs the norm, which costs a division a term.
+    /// Only some bounds need the norm, which costs a division a term.
     wants_norm: bool,
     largest: f64,
     scaled_squares: f64,
@@ -149,7 +168,7 @@ impl Tally {
             special: 0.0,
             open: false,
             products: false,
-            wants_norm: math.model.independent_terms,
+            wants_norm: math.model.independent_terms || math.model.f16_sums,
             largest: 0.0,
             scaled_squares: 0.0,
         }

@@ -2,7 +2,7 @@
 
 use opgauge_onnx::{DType, FloatFormat};
 
-use crate::{Emulation, ErrorModel};
+use crate::{Emulation, ErrorModel, SumOrder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Working {
@@ -51,6 +51,7 @@ impl Working {
     pub fn accumulator(self) -> Self {
         match self.dtype {
             DType::F64 => self,
+            _ if self.emulation.is_some_and(|it| it.order == SumOrder::Narrow) => self,
             dtype if dtype.is_float() => Self { dtype: DType::F32, ..self },
             _ => self,
         }

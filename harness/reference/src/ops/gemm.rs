@@ -62,7 +62,10 @@ fn with_bias(call: &Call, sum: Num, bias: Num, terms: usize) -> Num {
     }
     let roundings =
         if call.math.model.independent_terms { (terms as f64).sqrt() } else { terms as f64 };
-    total.allowing(roundings * total.working().accumulator().unit() * bias.value().abs())
+    let size = bias.value().abs();
+    let in_f16 = roundings * opgauge_onnx::FloatFormat::F16.unit_roundoff() * size;
+    let usual = roundings * total.working().accumulator().unit() * size;
+    total.allowing(usual.max(call.math.f16_drift(in_f16, size)))
 }
 
 fn grouped_matmul(call: &Call) -> Result<Value> {

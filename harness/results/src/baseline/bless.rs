@@ -82,7 +82,7 @@ impl Baseline {
     fn contradicted_by<'a>(&self, run: &'a Run) -> Contradicted<'a> {
         let mut contradicted = Contradicted::new();
         for result in &run.results {
-            for place in self.places(&result.case, &result.backend, run.host.as_ref()) {
+            for place in self.places(&result.case, &result.backend, run.host_of(&result.backend)) {
                 let (entry, pattern) = self.at(place);
                 let fails = rule(result, &[(entry, pattern)], true).fails();
                 // An entry that varies speaks for other CPUs and runs, so this one cannot refute it.
@@ -136,7 +136,7 @@ impl<'a> Blessing<'a> {
     fn what_stands(&self, index: usize, entry: &Entry) -> Vec<Entry> {
         let ids = self.run.backends.iter().map(|backend| backend.id.as_str());
         let backends: Vec<&str> =
-            ids.filter(|id| entry.applies(id, self.run.host.as_ref())).collect();
+            ids.filter(|id| entry.applies(id, self.run.host_of(id))).collect();
         let mut copies = Vec::new();
         for &backend in &backends {
             let cases = entry.cases.iter().enumerate().flat_map(|(position, pattern)| {
@@ -165,10 +165,10 @@ impl<'a> Blessing<'a> {
 
     /// The deviations that `kept` does not account for.
     fn groups(&self, old: &Baseline, kept: &Baseline) -> BTreeMap<Group<'a>, Vec<&'a CaseResult>> {
-        let host = self.run.host.as_ref();
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for result in &self.run.results {
             let (case, backend) = (result.case.as_str(), result.backend.as_str());
+            let host = self.run.host_of(backend);
             let status: BTreeSet<Status> =
                 result.statuses().filter(|s| *s != Status::Pass).collect();
             if status.is_empty() || !rule(result, &kept.known(case, backend, host), true).fails() {
