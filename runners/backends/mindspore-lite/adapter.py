@@ -7,8 +7,6 @@ import numpy as np
 from opgauge_runner import Failed, Job, Model, Skipped, Stage, Tensor, Toolchain, serve
 from opgauge_runner.narrowing import Narrowing
 
-PRECISIONS = {"f32": "enforce_fp32", "f16": "preferred_fp16"}
-
 
 class MindSporeLite(Toolchain):
     # The converter keeps its list of refused operators, and much else, from model to model.
@@ -61,7 +59,9 @@ class MindSporeLite(Toolchain):
         context.target = [self.options["device"]]
         context.cpu.thread_num = int(self.options["threads"])
         target = getattr(context, self.options["device"])
-        target.precision_mode = PRECISIONS[self.options["precision"]]
+        # Each device refuses the other's word for f16.
+        half = "enforce_fp16" if self.options["device"] == "ascend" else "preferred_fp16"
+        target.precision_mode = half if self.options["precision"] == "f16" else "enforce_fp32"
         return context
 
 

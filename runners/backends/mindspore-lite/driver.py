@@ -16,7 +16,8 @@ def run(model: str, inputs: Dict[str, Any], outputs: List[str], options: Dict[st
     context = lite.Context()
     context.target = [options["device"]]
     context.cpu.thread_num = int(options["threads"])
-    precision = "enforce_fp32" if options["precision"] == "f32" else "preferred_fp16"
+    half = "enforce_fp16" if options["device"] == "ascend" else "preferred_fp16"
+    precision = half if options["precision"] == "f16" else "enforce_fp32"
     getattr(context, options["device"]).precision_mode = precision
     built = lite.Model()
     built.build_from_file("m.mindir", lite.ModelType.MINDIR, context)

@@ -20,6 +20,7 @@ from opgauge_runner import (
 #: OpenVINO's names for the element types, where they are not ours.
 RENAMED = {"boolean": DType.BOOL, "f8e4m3": DType.F8E4M3FN}
 DTYPES = dict({dtype.label: dtype for dtype in DType}, **RENAMED)
+GROUP_SIZE = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
 WIDE = (DType.F64, DType.I64, DType.U64)
 #: The lines that an exception gains at each level that it passes through.
 FRAME = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:")
@@ -47,6 +48,9 @@ class OpenVino(Toolchain):
             found = ", ".join(self.core.available_devices)
             raise Unavailable(f"no {self.target}, only {found}: {cause(error)}") from None
         self.device = f"{self.target} ({name.strip()})"
+        # Otherwise activations that meet compressed weights become i8, whatever the hint.
+        if GROUP_SIZE in self.core.get_property(self.target, "SUPPORTED_PROPERTIES"):
+            self.config[GROUP_SIZE] = "0"
 
     def load(self, job: Job) -> Model:
         try:

@@ -9,5 +9,8 @@ def run(model: str, inputs: Dict[str, Any], outputs: List[str], options: Dict[st
     import openvino
 
     config = {"INFERENCE_PRECISION_HINT": options["precision"]}
-    compiled = openvino.Core().compile_model(model, options["device"].upper(), config)
+    core, device = openvino.Core(), options["device"].upper()
+    if "DYNAMIC_QUANTIZATION_GROUP_SIZE" in core.get_property(device, "SUPPORTED_PROPERTIES"):
+        config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = "0"
+    compiled = core.compile_model(model, device, config)
     return list(compiled(list(inputs.values())).to_tuple())
