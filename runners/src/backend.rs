@@ -6,13 +6,14 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::{env, fs, io};
 
-use include_dir::Dir;
-
-use crate::catalogue::{self, Origin, PYTHON_LIBRARY};
+use crate::board::Board;
+use crate::catalogue::{self, Origin};
 use crate::command::{self, Description};
+use crate::location::Location;
+use crate::python::PythonRunner;
 use crate::serve::SERVE_VARIABLE;
-use crate::spec::{expand_home, is_toml};
-use crate::{Error, Manifest, Runner, Spec, Toolchain, Unavailable};
+use crate::spec::is_toml;
+use crate::{Error, Info, Machine, Manifest, Runner, Spec, Toolchain, Unavailable};
 
 /// One configuration of one version of a toolchain. Resolving it starts and installs nothing.
 #[derive(Debug, Clone)]
@@ -34,10 +35,7 @@ struct Resolved {
 enum Launch {
     /// This executable again, asked for the engine of this name.
     Embedded(String),
-    Python {
-        adapter: &'static Dir<'static>,
-        toolchain: Option<Toolchain>,
-    },
+    Python(PythonRunner),
     /// This executable again, following a description. `folder` is where its relative paths start.
     Described {
         text: String,
@@ -53,7 +51,10 @@ impl Backend {
         }
         let entry = catalogue::find(&spec.name).map_err(|problem| spec.error(problem))?;
         entry.name.clone_into(&mut spec.name);
-        let toolchain = Toolchain::of(entry);
+        let error = |problem: String| spec.error(problem);
+        let options = entry.manifest.settle_options(&spec.options).map_err(error)?;
+        let location = Location::of(&options).map_err(error)?;
+        let toolchain = Toolchain::configured(entry, &options, location.clone());
         match (&toolchain, &spec.version) {
             (None, Some(_)) => {
                 return Err(spec.error(format!("{} has no versions to choose from", entry.name)));
@@ -65,7 +66,9 @@ impl Backend {
         }
         let launch = match entry.origin {
             Origin::Embedded => Launch::Embedded(entry.name.to_owned()),
-            Origin::Python(adapter) => Launch::Python { adapter, toolchain },
+            Origin::Python(adapter) => {
+                Launch::Python(PythonRunner { adapter, toolchain, location })
+            }
             Origin::Description(text) => {
                 Launch::Described { text: text.to_owned(), folder: PathBuf::from(".") }
             }
@@ -147,8 +150,42 @@ impl Backend {
         Self::resolve(&spec.to_string()).ok().filter(|_| self.0.options.get(key) != Some(off))
     }
 
-    pub fn simulated(&self) -> bool {
-        self.0.manifest.simulated
+    /// Whether the answers come from a simulator, an emulator or a software driver, given what a
+    /// runner has said, if one has started.
+    pub fn simulated(&self, info: Option<&Info>) -> bool {
+        let machine = info.and_then(|info| info.machine.as_ref());
+        let foreign = machine.is_some_and(Machine::is_foreign) && !self.is_remote();
+        let said = info.and_then(|info| info.simulated);
+        self.is_emulated() || foreign || said.unwrap_or(self.0.manifest.simulated)
+    }
+
+    /// The machine that a runner described, unless that is this one.
+    pub fn machine<'a>(&self, info: &'a Info) -> Option<&'a Machine> {
+        let elsewhere = self.is_emulated() || self.is_remote();
+        info.machine.as_ref().filter(|machine| elsewhere || machine.is_foreign())
+    }
+
+    pub(crate) fn is_emulated(&self) -> bool {
+        matches!(self.python().map(|it| &it.location), Some(Location::Emulated(_)))
+    }
+
+    /// A description gives a machine only if it has a remote one.
+    fn is_remote(&self) -> bool {
+        self.board().is_some() || matches!(self.0.launch, Launch::Described { .. })
+    }
+
+    pub(crate) fn board(&self) -> Option<&Board> {
+        match &self.python()?.location {
+            Location::Board(board) => Some(board),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn python(&self) -> Option<&PythonRunner> {
+        match &self.0.launch {
+            Launch::Python(python) => Some(python),
+            _ => None,
+        }
     }
 
     pub fn wants_calibration(&self) -> bool {
@@ -162,7 +199,7 @@ impl Backend {
 
     /// Python that runs a model with the vendor's package alone, if the backend has any.
     pub fn driver(&self) -> Option<&'static str> {
-        let Launch::Python { adapter, .. } = self.0.launch else { return None };
+        let adapter = self.python()?.adapter;
         adapter.get_file(adapter.path().join("driver.py"))?.contents_utf8()
     }
 
@@ -193,49 +230,13 @@ impl Backend {
                 command.env(command::FOLDER_VARIABLE, folder);
                 command
             }
-            Launch::Python { adapter, toolchain } => {
-                let python = self.python(toolchain.as_ref())?;
-                let code = scratch.join("code");
-                extract(adapter, &code).map_err(unwritable)?;
-                extract(&PYTHON_LIBRARY, &code.join("opgauge_runner")).map_err(unwritable)?;
-                let mut command = Command::new(&python);
-                // Unbuffered, so that the last words before a crash reach the log.
-                command.arg("-u").arg(code.join("adapter.py"));
-                // In our own environments, compiling every import at every start would only cost time.
-                if toolchain.is_some() && !self.0.options.contains_key("exe") {
-                    command.env_remove("PYTHONDONTWRITEBYTECODE");
-                }
-                if let Some(path) = toolchain.as_ref().and_then(|_| path_led_by(python.parent()?)) {
-                    command.env("PATH", path);
-                }
-                command
+            Launch::Python(python) => {
+                python.write_code(scratch).map_err(unwritable)?;
+                python.command(self, scratch)?
             }
         };
         command.envs(&self.0.manifest.env);
         Ok(command)
-    }
-
-    fn python(&self, toolchain: Option<&Toolchain>) -> Result<PathBuf, Unavailable> {
-        match (self.0.options.get("exe"), toolchain.zip(self.version())) {
-            (Some(exe), _) => {
-                // Never canonicalised: an environment's Python is a link out of it.
-                let found = which::which(expand_home(exe)).ok();
-                found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
-                    Unavailable::new(format!("exe={exe} is not a program that can be run"))
-                })
-            }
-            (None, Some((toolchain, version))) => toolchain.python(version).ok_or_else(|| {
-                let release = format!("{}@{version}", self.name());
-                Unavailable::new(format!(
-                    "{release} is not installed; run `opgauge backends install {release}`"
-                ))
-            }),
-            (None, None) => {
-                which::which("python3").or_else(|_| which::which("python")).map_err(|_| {
-                    Unavailable::new("there is no Python on PATH; name one with exe=PYTHON")
-                })
-            }
-        }
     }
 }
 
@@ -251,18 +252,6 @@ fn this_executable(engine: &str) -> Result<Command, Unavailable> {
     let mut command = Command::new(path.unwrap_or_else(|| "/proc/self/exe".into()));
     command.env(SERVE_VARIABLE, engine);
     Ok(command)
-}
-
-fn extract(folder: &Dir, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    folder.files().try_for_each(|file| {
-        fs::write(to.join(file.path().file_name().unwrap_or_default()), file.contents())
-    })
-}
-
-fn path_led_by(folder: &Path) -> Option<std::ffi::OsString> {
-    let rest = env::var_os("PATH").unwrap_or_default();
-    env::join_paths(std::iter::once(folder.to_owned()).chain(env::split_paths(&rest))).ok()
 }
 
 #[cfg(test)]
@@ -289,6 +278,7 @@ mod tests {
             ("mnn:device=opencl,precision=high", "standard"),
             ("mnn:device=vulkan,compress=int8", "quantized"),
             ("mnn", "standard"),
+            ("mnn:core=a76,precision=low", "half-sums"),
             ("openvino:device=NPU.1", "half"),
             ("openvino:device=gpu", "standard"),
             ("openvino:precision=bf16", "bfloat"),
@@ -305,12 +295,19 @@ mod tests {
         assert!(complaint("ort:threads=2x").contains("must match"));
         assert!(complaint("python").contains("`module` is required"));
         assert!(complaint("tract@1.0").contains("no versions"));
+        assert!(complaint("ort:core=a67").contains("`core` cannot be `a67`"));
+        assert!(complaint("qnn:core=a76").contains("no option `core`"));
+        assert!(complaint("ort:core=a76,host=board").contains("cannot go with"));
+        assert!(complaint("ncnn:core=a76,device=gpu").contains("no device `gpu`"));
+        assert!(complaint("ort:host=-v").contains("must match"));
         assert!(complaint("absent.toml").contains("absent.toml"));
     }
 
     #[test]
     fn a_missing_toolchain_is_unavailable_with_the_install_command() {
         let message = Backend::resolve("ort@0.0.1").unwrap().start().unwrap_err().message;
-        assert!(message.contains("opgauge backends install ort@0.0.1"), "{message}");
+        assert!(message.contains("opgauge backends install ort@0.0.1`"), "{message}");
+        let message = Backend::resolve("ort@0.0.1:core=a53").unwrap().start().unwrap_err().message;
+        assert!(message.contains("opgauge backends install ort@0.0.1:core=a53"), "{message}");
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use include_dir::{Dir, include_dir};
 
 use crate::command::Description;
+use crate::location::Location;
 use crate::{Manifest, OptionRule};
 
 static BACKENDS: Dir = include_dir!("$CARGO_MANIFEST_DIR/backends");
@@ -76,8 +77,7 @@ fn python_entry(folder: &'static Dir<'static>) -> Option<Entry> {
     let text = folder.get_file(folder.path().join("backend.toml"))?.contents_utf8()?;
     let mut manifest: Manifest = toml::from_str(text)
         .unwrap_or_else(|error| panic!("the embedded manifest of {name} is malformed: {error}"));
-    let help = "The Python of your own environment.".to_owned();
-    manifest.options.insert("exe".to_owned(), OptionRule { help, ..Default::default() });
+    Location::add_options(&mut manifest);
     Some(Entry { name, manifest, origin: Origin::Python(folder) })
 }
 

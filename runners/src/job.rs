@@ -187,4 +187,27 @@ pub struct Info {
     pub components: BTreeMap<String, String>,
     /// Every node certainly runs on the requested device, as with a CPU engine on the CPU.
     pub always_on_device: bool,
+    /// Whether the device is only imitated, where the backend's manifest cannot know.
+    pub simulated: Option<bool>,
+    pub machine: Option<Machine>,
+}
+
+/// The machine that a runner finds itself on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    /// As `uname -s` gives it.
+    pub os: String,
+    /// As `uname -m` gives it.
+    pub arch: String,
+    /// The lines of Linux's /proc/cpuinfo that name the CPU and its features.
+    pub cpuinfo: String,
+}
+
+impl Machine {
+    /// Whether it could share this machine's CPU only through an emulator.
+    pub(crate) fn is_foreign(&self) -> bool {
+        let is_arm = |arch: &str| arch.starts_with("arm") || arch.starts_with("aarch");
+        is_arm(&self.arch) != is_arm(std::env::consts::ARCH)
+    }
 }

@@ -9,17 +9,20 @@
 compile_error!("opgauge supervises backends through Unix process groups; on Windows, use WSL");
 
 mod backend;
+mod board;
 mod catalogue;
 mod command;
 mod error;
 mod files;
 mod install;
 mod job;
+mod location;
 mod manifest;
 mod os;
 mod patterns;
 mod probe;
 mod protocol;
+mod python;
 mod serve;
 mod spec;
 mod supervisor;
@@ -31,7 +34,8 @@ pub use error::{Error, Unavailable};
 pub use files::{ExportLabel, write_exported_output};
 pub use install::{InstallError, Toolchain};
 pub use job::{
-    Failure, FailureKind, Info, Inputs, Job, NodePlacement, Outcome, Placement, Report, Stage,
+    Failure, FailureKind, Info, Inputs, Job, Machine, NodePlacement, Outcome, Placement, Report,
+    Stage,
 };
 pub use manifest::{Manifest, OptionRule};
 #[cfg(fuzzing)]

@@ -22,8 +22,12 @@ pub struct Manifest {
     pub(crate) calibration: bool,
     pub(crate) fixed_shapes: bool,
     pub(crate) errors_stand: bool,
+    /// The packages have aarch64 wheels, so that `core` is offered.
+    pub(crate) aarch64: bool,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) install: Vec<Recipe>,
+    /// An environment of the converter's own, which is never emulated.
+    pub(crate) converter: Option<Recipe>,
     pub(crate) patterns: Patterns,
     #[serde(rename = "variant")]
     pub(crate) variants: Vec<Variant>,
@@ -38,6 +42,16 @@ pub(crate) struct Variant {
     arch: Option<String>,
     profile: Option<String>,
     defaults: BTreeMap<String, String>,
+    pub(crate) addition: Option<Addition>,
+    pub(crate) vulkan: bool,
+}
+
+/// Further packages, which make a build that is installed apart from the plain one.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Addition {
+    pub(crate) name: String,
+    pub(crate) packages: Vec<String>,
 }
 
 impl Variant {
@@ -56,9 +70,22 @@ impl Variant {
 pub(crate) struct Recipe {
     pub(crate) below: Option<String>,
     pub(crate) python: Vec<String>,
+    #[serde(default)]
     pub(crate) packages: Vec<String>,
     #[serde(default)]
-    pub(crate) without_dependencies: Vec<String>,
+    without_dependencies: Vec<String>,
+}
+
+impl Recipe {
+    /// The arguments of each `pip install`.
+    pub(crate) fn steps(&self, version: &str, added: &[String]) -> Vec<Vec<String>> {
+        let patch = version.rsplit('.').next().unwrap_or(version);
+        let fill = |word: &String| word.replace("{version}", version).replace("{patch}", patch);
+        let mut alone: Vec<_> = self.without_dependencies.iter().map(fill).collect();
+        alone.extend((!alone.is_empty()).then(|| "--no-deps".to_owned()));
+        let steps = [self.packages.iter().chain(added).map(fill).collect(), alone];
+        steps.into_iter().filter(|step| !step.is_empty()).collect()
+    }
 }
 
 /// The values that one option takes.

@@ -92,10 +92,12 @@ fn first_match(patterns: &[Pattern], texts: &[&str]) -> Option<String> {
     found.map(one_line)
 }
 
-/// The last words of a program, which the status that a device's shell printed after it are not.
+/// The last words of a program, not what a shell or qemu said of its end.
 pub(crate) fn last_line(log: &str) -> Option<&str> {
     let mut lines = log.lines().rev().map(str::trim);
-    lines.find(|line| !line.is_empty() && !line.starts_with("[exit status "))
+    let is_added =
+        |line: &str| line.starts_with("[exit status ") || line.starts_with("qemu: uncaught");
+    lines.find(|line| !line.is_empty() && !is_added(line))
 }
 
 /// Drops colour codes and other control characters, and ends lines with `\n` alone.

@@ -18,12 +18,10 @@ impl Runner {
     /// Runs a convolution that halves its input: every accelerator has that operator. An answer
     /// that is plainly wrong comes back as a failure.
     pub fn probe(&mut self) -> Result<Outcome, Unavailable> {
-        let values = (0..32).map(|k| f64::from(k - 16) / 2.0);
-        let inputs = [vec![("x".to_owned(), tensor(&SHAPE, values.clone()))]];
-        let mut outcome = self.run(&Job::new("probe", &model(), &inputs, TIMEOUT));
+        let mut outcome = with_job(|job| self.run(job));
         let halved = |y: &Tensor| {
             let near = |(y, x): (f64, f64)| (y - x / 2.0).abs() <= TOLERANCE;
-            y.shape() == SHAPE && y.to_f64s().into_iter().zip(values.clone()).all(near)
+            y.shape() == SHAPE && y.to_f64s().into_iter().zip(values()).all(near)
         };
         match &outcome.failure {
             Some(Failure { kind: FailureKind::Unavailable, message, .. }) => {
@@ -37,6 +35,15 @@ impl Runner {
         }
         Ok(outcome)
     }
+}
+
+pub(crate) fn with_job(run: impl FnOnce(&Job) -> Outcome) -> Outcome {
+    let inputs = [vec![("x".to_owned(), tensor(&SHAPE, values()))]];
+    run(&Job::new("probe", &model(), &inputs, TIMEOUT))
+}
+
+fn values() -> impl Iterator<Item = f64> {
+    (0..32).map(|k| f64::from(k - 16) / 2.0)
 }
 
 fn tensor(shape: &[usize], values: impl IntoIterator<Item = f64>) -> Tensor {

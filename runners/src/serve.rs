@@ -154,7 +154,8 @@ impl Context {
 
     fn connect() -> io::Result<Self> {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        os::close_standard_input()?;
+        // Nothing else is to read from the supervisor's socket.
+        rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         Ok(Self { socket, set: 0, dynamic: false, report: Report::default() })
     }
 

@@ -2,6 +2,7 @@
 
 mod backends;
 mod bad_input;
+mod devices;
 mod echo;
 mod explore;
 mod export;

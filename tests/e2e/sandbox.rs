@@ -36,7 +36,9 @@ impl Sandbox {
 
     /// The binary with these space-separated arguments, and with no toolchain installed.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_opgauge"));
+        // Another build of it, such as one for aarch64, can take its place.
+        let other = std::env::var_os("OPGAUGE_TEST_BINARY");
+        let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_opgauge").into()));
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.env("OPGAUGE_HOME", self.path("home"));
         command

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use opgauge_onnx::proto::AttributeValue::Ints;
 use opgauge_onnx::{DType, Tensor, folder};
-use opgauge_runners::Toolchain;
+use opgauge_runners::{Spec, Toolchain};
 use serde_json::Value;
 
 use crate::net::{Net, deviations, haystack, transformer, trilu_between_convs};
@@ -14,7 +14,7 @@ use crate::sandbox::Sandbox;
 impl Sandbox {
     /// As [`Self::expect`], with the toolchains that this machine has installed.
     #[track_caller]
-    fn with_toolchains(&self, status: i32, arguments: &str) -> String {
+    pub fn with_toolchains(&self, status: i32, arguments: &str) -> String {
         let mut command = self.command(arguments);
         match std::env::var_os("OPGAUGE_HOME") {
             Some(home) => command.env("OPGAUGE_HOME", std::path::absolute(home).unwrap()),
@@ -50,9 +50,8 @@ impl Sandbox {
     #[track_caller]
     fn reproduce(&self, subject: &str, backend: &str) -> String {
         self.with_toolchains(0, &format!("shrink {subject} --backend {backend} --out small"));
-        let release = backend.split(':').next().unwrap();
-        let (name, version) = release.split_once('@').unwrap();
-        let python = Toolchain::named(name).unwrap().python(version).unwrap();
+        let spec: Spec = backend.parse().unwrap();
+        let python = Toolchain::for_spec(&spec).unwrap().python(&spec.version.unwrap()).unwrap();
         let output = Command::new(python).arg(self.path("small/reproduce.py")).output().unwrap();
         let printed =
             String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -62,13 +61,13 @@ impl Sandbox {
 }
 
 #[track_caller]
-fn assert_script_shows_a_wrong_output(case: &str, backend: &str) {
+pub fn assert_script_shows_a_wrong_output(case: &str, backend: &str) {
     let printed = Sandbox::new().reproduce(case, backend);
     assert!(printed.contains("FAILED: the output is wrong"), "{printed}");
 }
 
 #[track_caller]
-fn run(status: i32, backend: &str, case: &str) -> Value {
+pub fn run(status: i32, backend: &str, case: &str) -> Value {
     let sandbox = Sandbox::new();
     sandbox.with_toolchains(status, &format!("run {case} --backend {backend} --out out"));
     sandbox.json("out/results.json")
@@ -95,7 +94,7 @@ fn assert_refused(backend: &str, case: &str, line: &str) {
 }
 
 #[track_caller]
-fn assert_outcome(backend: &str, case: &str, status: &str, placement: &str) {
+pub fn assert_outcome(backend: &str, case: &str, status: &str, placement: &str) {
     let result = result(backend, case);
     assert_eq!([&result["status"], &result["placement"]], [status, placement], "{result}");
 }
@@ -123,7 +122,7 @@ fn qnn_tells_a_fallback_from_a_missing_device() {
 #[test]
 #[ignore = "needs qnn"]
 fn qnn_is_judged_in_f16_with_a_chip_and_keeps_a_quantised_conv_on_the_npu() {
-    let run = run(0, "qnn:soc=60", "Add/11/f32/image");
+    let run = run(0, "qnn:soc=60", "Add/11/f32/ordinary");
     assert_eq!([&run["backends"][0]["profile"], &run["results"][0]["status"]], ["half", "pass"]);
     for backend in ["qnn", "qnn:soc=60"] {
         assert_outcome(backend, "Conv/11/f32/ordinary,qdq=u8", "pass", "device");
@@ -251,4 +250,55 @@ fn horizon_has_a_script_of_its_own() {
         "Conv/11/f32/pointwise,plain --profile strict",
         "horizon-x5@1.0.0",
     );
+}
+
+#[test]
+#[ignore = "needs openvino"]
+fn openvino_computes_in_f32_beside_compressed_weights() {
+    let (sandbox, mut net) = (Sandbox::new(), Net::default());
+    let x = net.input("x", DType::F32, &["8", "128"]);
+    let codes = Tensor::from_values(DType::U8, vec![128, 64], (0..8192).map(|k| k * 37 % 251));
+    let [codes, zero] = [codes.unwrap(), Tensor::scalar(DType::U8, 128)].map(|it| net.constant(it));
+    let scale = net.scalar(0.01);
+    let weights = net.op("DequantizeLinear", &[&codes, &scale, &zero]);
+    let y = net.op("MatMul", &[&x, &weights]);
+    sandbox.save("case/model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    let x = Tensor::from_values(
+        DType::F32,
+        vec![8, 128],
+        (0..1024).map(|k| f64::from(k * 89 % 997) / 499.0),
+    );
+    let input = folder::data_set_path(&sandbox.path("case"), 0).join("input_0.pb");
+    folder::write_tensor(&input, "x", &x.unwrap()).unwrap();
+    sandbox.with_toolchains(0, "run --cases case --backend openvino");
+    assert_eq!(sandbox.statuses("opgauge-out"), ["case pass"]);
+}
+
+/// Cases that a slip in an adapter would fail: batches, layouts in doubt, a graph with no work.
+const PLUMBING: [&str; 5] = [
+    "Conv/11/f32/ordinary",
+    "MaxPool/11/f32/ordinary",
+    "MatMul/11/f32/batches,equal",
+    "Transposes/13/f32/pair,first=cycle,second=inverse",
+    "Concat/11/f32/ordinary",
+];
+
+#[test]
+#[ignore = "needs ncnn"]
+fn ncnn_undoes_its_batches_and_quotes_pnnx() {
+    PLUMBING.iter().for_each(|case| assert_outcome("ncnn", case, "pass", "device"));
+    assert_refused("ncnn", "IsNaN/11/f32/ordinary", "IsNaN");
+    assert_script_shows_a_wrong_output("SpaceToDepth/11/f32/ordinary", "ncnn@1.0.20261020");
+}
+
+#[test]
+#[ignore = "needs litert"]
+fn litert_undoes_its_layouts_and_its_signed_codes() {
+    let quantised = ["QLinearConv/11/u8/ordinary", "DequantizeLinear/11/u8/every-code"];
+    for case in PLUMBING.iter().chain(&quantised) {
+        assert_outcome("litert", case, "pass", "device");
+    }
+    assert_refused("litert", "Mod/11/f32/ordinary", "fmod=1 is not supported");
+    assert_eq!(result("litert", "DFT/17/f32/kinds,complex,n=8")["status"], "unsupported");
+    assert_script_shows_a_wrong_output("Softmax/11/f32/zeros", "litert@2.4.1");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use opgauge_results::{BackendRecord, BackendStatus};
+use opgauge_results::{BackendRecord, BackendStatus, Host};
 use opgauge_runners::{Backend, FailureKind, Info, Job, Outcome, Runner};
 
 use crate::{Profile, ProfileError};
@@ -85,7 +85,9 @@ impl Target {
             spec: Some(backend.spec()).filter(|spec| spec != backend.id()),
             options: backend.options().clone(),
             device: info.and_then(|info| info.device.clone()),
-            simulated: backend.simulated(),
+            simulated: backend.simulated(info),
+            host: (info.and_then(|info| backend.machine(info)))
+                .map(|it| Host::described(&it.os, &it.arch, &it.cpuinfo)),
             components: info.map(|info| info.components.clone()).unwrap_or_default(),
             ..BackendRecord::new(backend.id(), self.profile.name())
         }

@@ -1,15 +1,28 @@
 """MNN: converts with MNNConvert and runs with the Module API."""
 
 import os
+import platform
 from typing import Any, Dict, List
 
 import numpy as np
-from opgauge_runner import Failed, Job, Model, Skipped, Stage, Tensor, Toolchain, serve
+from opgauge_runner import (
+    DType,
+    Failed,
+    Job,
+    Model,
+    Skipped,
+    Stage,
+    Tensor,
+    Toolchain,
+    Value,
+    serve,
+)
 from opgauge_runner.narrowing import Narrowing
 
 #: MNNForwardType
 DEVICES = {"cpu": 0, "metal": 1, "cuda": 2, "opencl": 3, "opengl": 6, "vulkan": 7}
 COMPRESS = {"none": [], "f16": ["--fp16"], "int8": ["--weightQuantBits", "8"]}
+ON_X86 = platform.machine() == "x86_64"
 
 
 class Mnn(Toolchain):
@@ -60,7 +73,9 @@ class Mnn(Toolchain):
             outputs = module.forward(fed)
             if len(outputs) != len(job.outputs):
                 raise Failed(f"forward returned {len(outputs)} of {len(job.outputs)} outputs")
-            return [narrowing.fetch(v, self.array(o)) for v, o in zip(job.outputs, outputs)]
+            return [
+                narrowing.fetch(v, codes(v, self.array(o))) for v, o in zip(job.outputs, outputs)
+            ]
 
         return run
 
@@ -99,6 +114,12 @@ class Mnn(Toolchain):
             # `read` fails when there is no memory to map.
             return np.empty(variable.shape, self.storage(variable))
         return np.array(variable.read())
+
+
+def codes(declared: Value, array: Any) -> Any:
+    """MNNConvert makes u8 codes i8, and 128 lower. An x86 build stores them 128 higher again."""
+    is_shifted = declared.dtype is DType.U8 and array.dtype == np.int8 and not ON_X86
+    return array.view(np.uint8) ^ np.uint8(128) if is_shifted else array
 
 
 if __name__ == "__main__":

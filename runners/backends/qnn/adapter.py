@@ -1,9 +1,10 @@
 """Qualcomm QNN, as a plug-in execution provider of ONNX Runtime."""
 
+import platform
 from typing import Any, Dict, List
 
 from opgauge_runner import Job, Model, Toolchain, Unavailable, serve
-from opgauge_runner.ort_session import session_model
+from opgauge_runner.ort_session import assigned_kernels, session_model
 from opgauge_runner.placement import Kernel, place_kernels
 
 QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
@@ -30,6 +31,8 @@ class Qnn(Toolchain):
 
         self.target = options["device"].upper()
         self.device = self.target + (f", SoC {options['soc']}" if "soc" in options else "")
+        # Only the x86-64 wheel holds the simulator.
+        self.simulated = platform.machine() == "x86_64"
         refuse = options["cpu_fallback"] == "refuse"
         self.io_on_cpu = options["io_quantization"] == "cpu" and not refuse
         library = qnn.get_qnn_htp_path() if self.target == "HTP" else qnn.get_qnn_gpu_path()
@@ -56,12 +59,7 @@ class Qnn(Toolchain):
         return session_model(session, job)
 
     def kernels(self, session: Any, job: Job) -> List[Kernel]:
-        # `get_providers` lists QNN even when nothing runs on it.
-        kernels = [
-            Kernel(node.name, node.op_type, self.target if part.ep_name == self.provider else "CPU")
-            for part in session.get_provider_graph_assignment_info()
-            for node in part.get_nodes()
-        ]
+        kernels = assigned_kernels(session, self.provider, self.target)
         if not self.io_on_cpu or all(node.op in QUANTIZERS for node in job.nodes):
             return kernels
         inner = without_boundary(kernels, job)

@@ -1,5 +1,7 @@
 """The ways in which an adapter can say that there is no answer."""
 
+import signal
+
 
 class Failed(Exception):
     """The toolchain failed. The manifest's patterns may find a refusal or a cause in the log.
@@ -26,3 +28,17 @@ class Unavailable(Failed):
     """The toolchain or the requested device cannot be used at all."""
 
     kind = "unavailable"
+
+
+class Crashed(Failed):
+    """A program of the toolchain died."""
+
+    kind = "crash"
+
+
+def check_exit(program: str, status: int) -> None:
+    """Raises unless a program succeeded. `status` is as `subprocess` gives it."""
+    if status < 0:
+        raise Crashed(f"{program} was killed by {signal.Signals(-status).name}")
+    if status > 0:
+        raise Failed(f"{program} exited with status {status}")

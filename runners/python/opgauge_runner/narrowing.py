@@ -22,17 +22,18 @@ class Narrowing:
         self._note(tensor, Tensor.of(tensor.name, array))
         return array
 
-    def fetch(self, declared: Value, array: Any) -> Tensor:
+    def fetch(self, declared: Value, array: Any, untyped: bool = False) -> Tensor:
         """An output in its declared type.
 
-        A float in place of an integer, or the reverse, is no narrowing: it is left to be judged.
+        A float in place of an integer, or the reverse, is no narrowing: it is left to be judged,
+        unless the toolchain's tensors are `untyped`, and so hold everything as floats.
         """
         held = Tensor.of(declared.name, array)
         if declared.dtype is None:
             return held
         if not declared.dtype.native:
             raise Skipped(f"the adapter cannot read {declared.dtype.label} tensors")
-        if (declared.dtype.storage.kind == "f") != (held.array.dtype.kind == "f"):
+        if not untyped and (declared.dtype.storage.kind == "f") != (held.array.dtype.kind == "f"):
             return held
         tensor = Tensor.of(declared.name, self._cast(held.array, declared.dtype.storage))
         self._note(tensor, held)

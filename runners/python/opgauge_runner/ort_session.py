@@ -7,6 +7,7 @@ import numpy as np
 
 from .failures import Skipped
 from .job import Job
+from .placement import Kernel
 from .server import Model
 from .tensors import DType, Tensor
 
@@ -27,6 +28,15 @@ def session_model(session: Any, job: Job) -> Model:
         return [Tensor.of(name, array) for name, array in zip(names, arrays)]
 
     return run
+
+
+def assigned_kernels(session: Any, provider: str, device: str) -> List[Kernel]:
+    """Each kernel, on `device` if `provider` took it. `get_providers` lists one that took none."""
+    return [
+        Kernel(node.name, node.op_type, device if part.ep_name == provider else "CPU")
+        for part in session.get_provider_graph_assignment_info()
+        for node in part.get_nodes()
+    ]
 
 
 def _to_value(tensor: Tensor) -> Any:

@@ -3,16 +3,19 @@
 import gc
 import os
 import signal
+import sys
 import time
 import traceback
 from typing import Any, Callable, Dict, List, Optional, Sequence
 
+from . import vulkan
 from .channel import Channel, Closed, Header, decode, encode
-from .failures import Failed
+from .failures import Failed, Unavailable
 from .job import Job
 from .tensors import Tensor
 
 PROTOCOL = 1
+_CPU_KEYS = ("model name", "flags", "Features", "CPU part")
 
 #: A loaded model: from inputs in the order of `job.inputs` to outputs in that of `job.outputs`.
 Model = Callable[[List[Tensor]], Sequence[Tensor]]
@@ -28,6 +31,8 @@ class Toolchain:
     version: Optional[str] = None
     #: The device really in use, in a few words.
     device: Optional[str] = None
+    #: Whether that device is only imitated, where the manifest cannot know.
+    simulated: Optional[bool] = None
     #: Other versions worth recording, by component.
     components: Optional[Dict[str, str]] = None
     #: Every node certainly runs on the requested device, as with a CPU engine on the CPU.
@@ -39,6 +44,19 @@ class Toolchain:
     def load(self, job: Job) -> Model:
         """Converts and loads a model. The result may be called many times."""
         raise NotImplementedError
+
+    def require_gpu(self) -> None:
+        """Sets `device` and `simulated` for an engine that reaches the GPU through Vulkan."""
+        self.device = "GPU"
+        if sys.platform != "linux":
+            return
+        gpu = vulkan.best()
+        if gpu is None:
+            raise Unavailable(
+                "no Vulkan driver offers a device; install your GPU's, or a software one with "
+                "`opgauge backends install` and this spec"
+            )
+        self.device, self.simulated = f"GPU ({gpu.name})", gpu.software
 
 
 def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
@@ -59,6 +77,8 @@ def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
                 "protocol": PROTOCOL,
                 "version": toolchain.version,
                 "device": toolchain.device,
+                "simulated": toolchain.simulated,
+                "machine": _machine(),
                 "components": toolchain.components or {},
                 "always_on_device": toolchain.always_on_device,
             }
@@ -66,10 +86,23 @@ def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
         # The vendor's imports stay for good, so the collector need not walk them again.
         gc.freeze()
         serve_model = _serve_model_in_fork if toolchain.fork_per_model else _serve_model
+        if "OPGAUGE_WARM_UP" in os.environ and hello["options"].get("threads", "1") == "1":
+            # The supervisor starts with a harmless model. Forks inherit what qemu translates for
+            # it, but would not inherit a pool of threads.
+            _serve_model(channel, toolchain, *channel.receive())
         while True:
             serve_model(channel, toolchain, *channel.receive())
     except Closed:
         os._exit(0)
+
+
+def _machine() -> Header:
+    try:
+        with open("/proc/cpuinfo", errors="replace") as file:
+            lines = {line: None for line in file if line.startswith(_CPU_KEYS)}
+    except OSError:
+        lines = {}
+    return {"os": os.uname().sysname, "arch": os.uname().machine, "cpuinfo": "".join(lines)}
 
 
 def _serve_model(channel: Channel, toolchain: Toolchain, load: Header, blobs: List[Any]) -> None:

@@ -90,6 +90,12 @@ class Value(NamedTuple):
     dtype: Optional[DType]
     shape: Optional[Tuple[int, ...]]
 
+    def example(self) -> Any:
+        """For a converter that wants one: an input's shape and type, in no memory."""
+        dtype = self.dtype or DType.F32
+        zeros = np.broadcast_to(np.zeros((), dtype.storage), self.shape or ())
+        return Tensor(self.name, dtype, zeros).native()
+
 
 class Tensor(NamedTuple):
     """`array` has the type `dtype.storage`. A sub-byte element takes the low bits of one byte."""

@@ -10,7 +10,7 @@ use super::template::{Values, arguments};
 use crate::patterns::last_line;
 use crate::serve::SERVE_VARIABLE;
 use crate::supervisor::SCRATCH_VARIABLE;
-use crate::{Context, FailureKind, Fault, os};
+use crate::{Context, FailureKind, Fault, Machine, os};
 
 /// Runs `"$@"` in the folder `$1`. Its input ends only if the connection does, as after a timeout;
 /// the program is then killed and the folder removed, which the device would not do by itself.
@@ -68,6 +68,17 @@ impl Launcher<'_> {
             std::thread::sleep(Duration::from_millis(5));
         }
         let _ = child.kill().and_then(|()| child.wait());
+    }
+
+    /// The device, if that is where models run and it will say what it is.
+    pub(super) fn remote_machine(&self, context: &mut Context) -> Option<Machine> {
+        self.description.commands.run.0.iter().find(|step| step.site == Site::Remote)?;
+        let script = r#"echo "machine: $(uname -s) $(uname -m)"; sort -u /proc/cpuinfo; true"#;
+        self.on_remote_dir(script, context).ok()?;
+        let log = context.log();
+        let (name, cpuinfo) = log.rsplit_once("machine: ")?.1.split_once('\n')?;
+        let (os, arch) = name.trim().split_once(' ')?;
+        Some(Machine { os: os.to_owned(), arch: arch.to_owned(), cpuinfo: cpuinfo.to_owned() })
     }
 
     /// Leaves the job's folder on the device empty. A failure means that the device is not there.

@@ -73,6 +73,7 @@ impl Engine for Programs {
             version: version.map(one_line),
             device: description.device.as_ref().map(|device| device.text(values)),
             always_on_device: description.report.always_on_device,
+            machine: launcher.remote_machine(context),
             ..Info::default()
         })
     }

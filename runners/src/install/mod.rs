@@ -1,33 +1,41 @@
 //! Isolated Python environments, one for each version of a toolchain, under `$OPGAUGE_HOME`.
-//!
-//! An environment cannot be moved, so it is built in place, under a lock. It counts as installed
-//! only once a marker has been written into it, which is the last step and the first to be undone.
 
+mod emulator;
 mod packages;
 mod python;
+mod slot;
 mod version;
+pub(crate) mod vulkan;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use packages::{Environment, Installer};
+use emulator::Emulator;
+pub(crate) use emulator::{CORES, Core};
+use packages::{Builder, Environment, Installer};
+use serde_json::json;
+use slot::Slot;
 
 use crate::catalogue::{self, Entry};
-use crate::manifest::Recipe;
+use crate::location::Location;
+use crate::manifest::{Addition, Recipe};
 use crate::spec::is_version;
-use crate::{Error, Manifest};
+use crate::{Error, Manifest, Spec};
 
 const PYTHON: &str = "bin/python";
-const MARKER: &str = "opgauge-installed.toml";
+const EMULATED: &str = "aarch64";
 
-/// A toolchain whose releases opgauge can install.
+/// One build of a toolchain, in one place, whose releases opgauge can install.
 #[derive(Debug, Clone)]
 pub struct Toolchain {
     entry: &'static Entry,
     package: &'static str,
-    folder: PathBuf,
+    location: Location,
+    addition: Option<&'static Addition>,
+    pub(crate) needs_vulkan: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,28 +50,72 @@ pub enum InstallError {
         first = wanted.first().map_or("3", String::as_str),
     )]
     NoPython { name: &'static str, wanted: Vec<String> },
-    #[error("cannot install {release}: {problem}")]
-    Failed { release: String, problem: String },
+    #[error(
+        "`core` needs qemu-aarch64, and there is none on PATH. Install the package qemu-user, as \
+         with `sudo apt-get install qemu-user`"
+    )]
+    NoQemu,
+    #[error("`core` takes its aarch64 Python from apt, so it needs Debian or a relative of it")]
+    NoApt,
+    #[error(
+        "apt could not fetch the arm64 Python. If your distribution keeps arm64 packages on another \
+         server, as Ubuntu does, set {variable} to a source list that names it"
+    )]
+    NoArmPackages { variable: &'static str },
+    #[error(
+        "there is no Vulkan driver here. Install your GPU's, or put micromamba, mamba or conda on \
+         PATH, and opgauge will install Mesa's software driver"
+    )]
+    NoDriver,
+    #[error("cannot install it: {0}")]
+    Failed(String),
+    #[error("{0}")]
+    OnBoard(String),
     #[error("cannot list the releases of {package}: `pip index versions {package}` failed")]
     NoReleases { package: &'static str },
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> InstallError {
-    move |cause| InstallError::Io { path: path.to_owned(), cause }
-}
-
 impl Toolchain {
+    /// The plain build, on this machine.
     pub fn named(name: &str) -> Result<Self, Error> {
-        let error = |problem| Error::Spec { spec: name.to_owned(), problem };
-        Self::of(catalogue::find(name).map_err(error)?)
-            .ok_or_else(|| error("it has no releases for opgauge to install".to_owned()))
+        Self::for_spec(&Spec { name: name.to_owned(), version: None, options: Vec::new() })
+    }
+
+    /// The build and the place that the spec's options call for.
+    pub fn for_spec(spec: &Spec) -> Result<Self, Error> {
+        let error = |problem: String| spec.error(problem);
+        let entry = catalogue::find(&spec.name).map_err(error)?;
+        let none = || spec.error("it has no releases for opgauge to install");
+        Self::of(entry).ok_or_else(none)?;
+        let options = entry.manifest.settle_options(&spec.options).map_err(error)?;
+        let location = Location::of(&options).map_err(error)?;
+        Self::configured(entry, &options, location).ok_or_else(none)
     }
 
     pub fn of(entry: &'static Entry) -> Option<Self> {
+        Self::configured(entry, &BTreeMap::new(), Location::Here)
+    }
+
+    pub(crate) fn configured(
+        entry: &'static Entry,
+        options: &BTreeMap<String, String>,
+        location: Location,
+    ) -> Option<Self> {
         let package = entry.manifest.package.as_deref()?;
-        Some(Self { entry, package, folder: Self::home().join("toolchains").join(entry.name) })
+        let variants = || entry.manifest.variants(options);
+        let addition = variants().find_map(|variant| variant.addition.as_ref());
+        let needs_vulkan = variants().any(|variant| variant.vulkan);
+        Some(Self { entry, package, location, addition, needs_vulkan })
+    }
+
+    /// The builds that are kept apart from the plain one on this machine, each with its name.
+    pub fn other_builds(&self) -> Vec<(&'static str, Self)> {
+        let additions = self.manifest().variants.iter().filter_map(|it| it.addition.as_ref());
+        let added = additions.map(|it| Self { addition: Some(it), ..self.clone() });
+        let emulated = Self { location: Location::Emulated(&CORES[0]), ..self.clone() };
+        added.chain([emulated]).filter_map(|it| Some((it.build()?, it))).collect()
     }
 
     /// `$OPGAUGE_HOME`, by default in the user's cache folder.
@@ -79,6 +131,15 @@ impl Toolchain {
         self.entry.name
     }
 
+    /// Such as `ort@1.32.0`, `ort@1.32.0 for aarch64` or `ort@1.32.0 on pi@board`.
+    pub fn title(&self, version: &str) -> String {
+        let build = self.build().map(|build| format!(" for {build}")).unwrap_or_default();
+        match &self.location {
+            Location::Board(board) => format!("{}@{version}{build} on {}", self.name(), board.host),
+            _ => format!("{}@{version}{build}", self.name()),
+        }
+    }
+
     pub fn manifest(&self) -> &'static Manifest {
         &self.entry.manifest
     }
@@ -87,80 +148,63 @@ impl Toolchain {
         self.manifest().default_version.as_deref().unwrap_or_default()
     }
 
-    /// What a spec without a version means: the default, unless only others are installed.
+    /// What a spec without a version means: the default, unless only others are installed here.
     pub(crate) fn preferred_version(&self) -> String {
         let default = self.default_version();
-        let newest = || self.installed().pop().filter(|_| !self.is_installed(default));
-        newest().unwrap_or_else(|| default.to_owned())
+        let asks = !matches!(self.location, Location::Board(_)) && self.python(default).is_none();
+        asks.then(|| self.installed().pop()).flatten().unwrap_or_else(|| default.to_owned())
     }
 
     /// The installed versions, oldest first.
     pub fn installed(&self) -> Vec<String> {
-        let folders = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let names = folders.filter_map(|folder| folder.file_name().into_string().ok());
-        let mut versions: Vec<_> = names.filter(|version| self.is_installed(version)).collect();
+        let here = || {
+            let folders = fs::read_dir(self.folder()).into_iter().flatten().flatten();
+            let names = folders.filter_map(|folder| folder.file_name().into_string().ok());
+            Ok(names.filter(|version| self.python(version).is_some()).collect())
+        };
+        let mut versions = self.on_board("list", "", &[]).unwrap_or_else(here).unwrap_or_default();
         version::sort(&mut versions);
         versions
     }
 
-    pub fn is_installed(&self, version: &str) -> bool {
-        self.python(version).is_some()
-    }
-
-    /// The environment's Python. It is a link, which dangles if its base Python was removed.
+    /// The Python of a version that is installed on this machine.
     pub fn python(&self, version: &str) -> Option<PathBuf> {
-        let folder = self.folder.join(version);
-        Some(folder.join(PYTHON)).filter(|python| folder.join(MARKER).is_file() && python.is_file())
+        let slot = self.slot(version);
+        slot.is_filled().then(|| slot.folder().join(self.python_within()))
     }
 
     /// Installs a version unless it is there. `tell` hears what the user should know, before it
     /// happens; the installer's own output goes to standard error.
     pub fn install(&self, version: &str, mut tell: impl FnMut(&str)) -> Result<(), InstallError> {
-        let recipe = self.recipe(version)?;
-        let release = format!("{}@{version}", self.name());
-        if self.is_installed(version) {
-            return Ok(());
+        let environments = self.environments(version)?;
+        if !self.installed().iter().any(|installed| installed == version) {
+            self.notices().for_each(|notice| tell(&notice));
         }
-        self.notices().for_each(|notice| tell(&notice));
-        let base_python = self.base_python(recipe)?;
-        let lock = self.lock(version, &mut tell)?;
-        if self.is_installed(version) {
-            return Ok(());
+        if let Some(result) = self.on_board("install", version, &environments) {
+            return result.map(drop);
         }
-        let folder = self.folder.join(version);
-        tell(&format!("Installing {release} in {}", folder.display()));
-        let environment = Environment { folder: &folder, base_python: &base_python, lock: &lock };
-        let mut problem = String::new();
-        for &installer in Installer::available() {
-            if !problem.is_empty() {
-                tell("Trying again with pip");
-            }
-            discard(&folder)?;
-            match environment.build(installer, recipe, version) {
-                Ok(()) => {
-                    let marker = folder.join(MARKER);
-                    return fs::write(&marker, "format = 1\n").map_err(at(&marker));
-                }
-                Err(failure) => problem = failure,
-            }
+        let slot = self.slot(version);
+        slot.fill(&mut tell, |lock, tell| self.fill(&slot, &environments, lock, tell))?;
+        if self.needs_vulkan {
+            vulkan::install(&slot.folder().join(PYTHON), &mut tell)?;
         }
-        discard(&folder)?;
-        Err(InstallError::Failed { release, problem })
+        Ok(())
     }
 
     /// Removes a version, or what an interrupted install left of it. False if there was nothing.
     pub fn remove(&self, version: &str, mut tell: impl FnMut(&str)) -> Result<bool, InstallError> {
-        let folder = self.folder.join(version);
-        if !is_version(version) || !folder.exists() {
+        if !is_version(version) {
             return Ok(false);
         }
-        let _lock = self.lock(version, &mut tell)?;
-        discard(&folder).map(|()| true)
+        match self.on_board("remove", version, &[]) {
+            Some(removed) => Ok(!removed?.is_empty()),
+            None => self.slot(version).empty(&mut tell),
+        }
     }
 
     /// The released versions, oldest first, from the package index that pip is set up to use.
     pub fn releases(&self) -> Result<Vec<String>, InstallError> {
-        let base_python = self.base_python(self.recipe(self.default_version())?)?;
+        let base_python = self.base_python(&self.recipe(self.default_version())?.python)?;
         let mut with_pip = Command::new(&base_python);
         with_pip.args(["-m", "pip"]);
         let mut with_uv = Command::new("uv");
@@ -170,6 +214,99 @@ impl Toolchain {
         });
         let releases = listing.as_deref().and_then(parse_releases);
         releases.ok_or(InstallError::NoReleases { package: self.package })
+    }
+
+    /// The name of this build's folder, such as `ort` or `ort+webgpu`.
+    pub(crate) fn folder_name(&self) -> String {
+        self.build().map_or_else(|| self.name().to_owned(), |it| format!("{}+{it}", self.name()))
+    }
+
+    pub(crate) fn build(&self) -> Option<&'static str> {
+        match self.location {
+            Location::Emulated(_) => Some(EMULATED),
+            _ => self.addition.map(|addition| addition.name.as_str()),
+        }
+    }
+
+    fn folder(&self) -> PathBuf {
+        Self::home().join("toolchains").join(self.folder_name())
+    }
+
+    fn slot(&self, version: &str) -> Slot {
+        Slot::new(self.folder(), version).needing(&self.python_within())
+    }
+
+    fn python_within(&self) -> String {
+        match self.location {
+            Location::Emulated(core) => core.python(),
+            _ => PYTHON.to_owned(),
+        }
+    }
+
+    /// None if the toolchain is not on a board.
+    fn on_board(
+        &self,
+        action: &str,
+        version: &str,
+        environments: &[Environment],
+    ) -> Option<Result<Vec<String>, InstallError>> {
+        let Location::Board(board) = &self.location else { return None };
+        let task = json!({
+            "action": action,
+            "toolchain": self.folder_name(),
+            "version": version,
+            "environments": environments,
+        });
+        Some(board.manage(&task).map_err(InstallError::OnBoard))
+    }
+
+    /// The runtime's, and then the converter's if it has its own.
+    fn environments(&self, version: &str) -> Result<Vec<Environment>, InstallError> {
+        let environment = |folder, recipe: &'static Recipe, added: &[String]| Environment {
+            folder,
+            python: &recipe.python,
+            steps: recipe.steps(version, added),
+        };
+        let added = self.addition.map_or(&[][..], |addition| &addition.packages);
+        let converter =
+            self.manifest().converter.iter().map(|it| environment("converter", it, &[]));
+        Ok([environment("", self.recipe(version)?, added)].into_iter().chain(converter).collect())
+    }
+
+    fn fill(
+        &self,
+        slot: &Slot,
+        environments: &[Environment],
+        lock: &File,
+        tell: &mut dyn FnMut(&str),
+    ) -> Result<(), InstallError> {
+        let is_emulated = matches!(self.location, Location::Emulated(_));
+        let emulator = is_emulated.then(|| Emulator::get(tell)).transpose()?;
+        let pythons = environments.iter().map(|it| self.base_python(it.python));
+        let pythons = pythons.collect::<Result<Vec<_>, _>>()?;
+        tell(&format!("Installing {} in {}", self.name(), slot.folder().display()));
+        let build = |installer, environment: &Environment, base_python: &Path| {
+            let builder = Builder { installer, base_python, lock };
+            let Environment { folder, steps, .. } = environment;
+            // A converter runs on this machine, as it would for a real phone.
+            match emulator.as_ref().filter(|_| folder.is_empty()) {
+                Some(emulator) => builder.build_for(emulator, slot.folder(), steps),
+                None => builder.build(&slot.folder().join(folder), steps),
+            }
+        };
+        let mut result = Ok(());
+        for &installer in Installer::available() {
+            if result.is_err() {
+                tell("Trying again with pip");
+                slot.discard()?;
+            }
+            let mut each = environments.iter().zip(&pythons);
+            result = each.try_for_each(|(environment, base)| build(installer, environment, base));
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
     }
 
     fn recipe(&self, version: &str) -> Result<&'static Recipe, InstallError> {
@@ -183,11 +320,9 @@ impl Toolchain {
         })
     }
 
-    fn base_python(&self, recipe: &Recipe) -> Result<PathBuf, InstallError> {
-        python::find(&recipe.python).ok_or_else(|| InstallError::NoPython {
-            name: self.name(),
-            wanted: recipe.python.clone(),
-        })
+    fn base_python(&self, wanted: &[String]) -> Result<PathBuf, InstallError> {
+        python::find(wanted)
+            .ok_or_else(|| InstallError::NoPython { name: self.name(), wanted: wanted.to_vec() })
     }
 
     fn notices(&self) -> impl Iterator<Item = String> {
@@ -198,26 +333,6 @@ impl Toolchain {
         });
         let size = manifest.size.as_ref().map(|size| format!("{name} takes {size} of disk"));
         licence.into_iter().chain(size)
-    }
-
-    fn lock(&self, version: &str, tell: &mut impl FnMut(&str)) -> Result<File, InstallError> {
-        fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
-        let path = self.folder.join(format!(".{version}.lock"));
-        let lock = File::options().read(true).append(true).create(true).open(&path);
-        let lock = lock.map_err(at(&path))?;
-        if lock.try_lock().is_err() {
-            tell(&format!("Waiting for another change to {}@{version} to finish", self.name()));
-            lock.lock().map_err(at(&path))?;
-        }
-        Ok(lock)
-    }
-}
-
-fn discard(folder: &Path) -> Result<(), InstallError> {
-    let _ = fs::remove_file(folder.join(MARKER));
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(folder)(error)),
-        _ => Ok(()),
     }
 }
 

@@ -1,11 +1,15 @@
 //! Making a virtual environment and filling it, with uv or with pip.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use crate::manifest::Recipe;
+use serde::Serialize;
+
+use super::InstallError;
+use super::emulator::Emulator;
+use super::slot::at;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Installer {
@@ -20,38 +24,76 @@ impl Installer {
     }
 }
 
-pub(super) struct Environment<'a> {
-    pub(super) folder: &'a Path,
+/// One virtual environment of a release.
+#[derive(Serialize)]
+pub(super) struct Environment {
+    /// Within the release's folder.
+    pub(super) folder: &'static str,
+    /// The versions of Python that will do, in order of preference.
+    pub(super) python: &'static [String],
+    /// The arguments of each `pip install`.
+    pub(super) steps: Vec<Vec<String>>,
+}
+
+pub(super) struct Builder<'a> {
+    pub(super) installer: Installer,
     pub(super) base_python: &'a Path,
-    /// Each program inherits it, so it stays held while any of them outlives opgauge.
     pub(super) lock: &'a File,
 }
 
-impl Environment<'_> {
+impl Builder<'_> {
     /// The installer's own messages go to standard error. The error says which step failed.
-    pub(super) fn build(
-        &self,
-        installer: Installer,
-        recipe: &Recipe,
-        version: &str,
-    ) -> Result<(), String> {
-        self.run(&mut self.create(installer), "making a virtual environment")?;
-        for (packages, flag) in
-            [(&recipe.packages, None), (&recipe.without_dependencies, Some("--no-deps"))]
-        {
-            if !packages.is_empty() {
-                let packages: Vec<_> =
-                    packages.iter().map(|package| package.replace("{version}", version)).collect();
-                let step = format!("installing {}", packages.join(" "));
-                self.run(self.install(installer).args(flag).args(packages), &step)?;
-            }
-        }
-        Ok(())
+    pub(super) fn build(&self, folder: &Path, steps: &[Vec<String>]) -> Result<(), InstallError> {
+        self.fill(folder, steps, &[])
     }
 
-    fn create(&self, installer: Installer) -> Command {
+    /// The same for the emulated Python. An environment of this machine does the installing.
+    pub(super) fn build_for(
+        &self,
+        emulator: &Emulator,
+        folder: &Path,
+        steps: &[Vec<String>],
+    ) -> Result<(), InstallError> {
+        let site = emulator.site_packages(folder).display().to_string();
+        let mut flags = vec![
+            format!("--target={site}"),
+            format!("--python-version={}", emulator.python),
+            "--only-binary=:all:".to_owned(),
+        ];
+        let glibc = emulator.glibc;
+        match self.installer {
+            // uv knows no later tag, and takes all earlier ones without being told.
+            Installer::Uv => {
+                flags.push(format!("--python-platform=aarch64-manylinux_2_{}", glibc.min(40)));
+            }
+            Installer::Pip => {
+                let tags = (17..=glibc).rev().map(|minor| format!("_2_{minor}"));
+                let tags = tags.chain(["2014".to_owned()]);
+                flags.extend(tags.map(|tag| format!("--platform=manylinux{tag}_aarch64")));
+            }
+        }
+        let installer = folder.join("installer");
+        self.fill(&installer, steps, &flags)?;
+        fs::remove_dir_all(&installer).map_err(at(&installer))?;
+        emulator.adopt(folder)
+    }
+
+    fn fill(
+        &self,
+        folder: &Path,
+        steps: &[Vec<String>],
+        flags: &[String],
+    ) -> Result<(), InstallError> {
+        run(self.create().arg(folder), "making a virtual environment", self.lock)?;
+        steps.iter().try_for_each(|arguments| {
+            let step = format!("installing {}", arguments.join(" "));
+            run(self.install(folder).args(flags).args(arguments), &step, self.lock)
+        })
+    }
+
+    fn create(&self) -> Command {
         let mut command;
-        match installer {
+        match self.installer {
             Installer::Uv => {
                 command = Command::new("uv");
                 command.args(["venv", "--quiet", "--no-project", "--python"]).arg(self.base_python);
@@ -61,14 +103,13 @@ impl Environment<'_> {
                 command.args(["-m", "venv"]);
             }
         }
-        command.arg(self.folder);
         command
     }
 
-    fn install(&self, installer: Installer) -> Command {
-        let python = self.folder.join(super::PYTHON);
+    fn install(&self, folder: &Path) -> Command {
+        let python = folder.join(super::PYTHON);
         let mut command;
-        match installer {
+        match self.installer {
             Installer::Uv => {
                 command = Command::new("uv");
                 command.args(["pip", "install", "--python"]).arg(python);
@@ -80,16 +121,17 @@ impl Environment<'_> {
         }
         command
     }
+}
 
-    fn run(&self, command: &mut Command, step: &str) -> Result<(), String> {
-        let status = self.lock.try_clone().and_then(|lock| {
-            // pip would take packages on the user's own path as already installed.
-            command.env_remove("PYTHONPATH").stdin(lock).stdout(io::stderr()).status()
-        });
-        match status {
-            Ok(status) if status.success() => Ok(()),
-            Ok(_) => Err(format!("{step} failed, as shown above")),
-            Err(error) => Err(format!("{step} failed: {error}")),
-        }
+/// The program inherits `lock`, so that it stays held even if the program outlives opgauge.
+pub(super) fn run(command: &mut Command, step: &str, lock: &File) -> Result<(), InstallError> {
+    let status = lock.try_clone().and_then(|lock| {
+        // pip would take packages on the user's own path as already installed.
+        command.env_remove("PYTHONPATH").stdin(lock).stdout(io::stderr()).status()
+    });
+    match status {
+        Ok(status) if status.success() => Ok(()),
+        Ok(_) => Err(InstallError::Failed(format!("{step} failed, as shown above"))),
+        Err(error) => Err(InstallError::Failed(format!("{step} failed: {error}"))),
     }
 }

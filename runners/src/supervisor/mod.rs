@@ -7,9 +7,12 @@ mod shapes;
 mod watchdog;
 
 use session::Session;
-pub(crate) use watchdog::SCRATCH_VARIABLE;
+pub(crate) use watchdog::{SCRATCH_VARIABLE, WATCHDOG_SCRIPT};
 
 use crate::{Backend, Failure, FailureKind, Info, Job, Outcome, Unavailable};
+
+/// The seconds to wait before each new connection to a board that was lost.
+const RECONNECTIONS: [u64; 4] = [0, 2, 10, 30];
 
 /// A supervised backend. Dropping it kills its processes and removes its files, and so does the
 /// death of this process.
@@ -47,16 +50,26 @@ impl Runner {
         }
     }
 
+    /// A lost connection says nothing of the backend, so the job starts again on a new one.
     fn attempt(&mut self, job: &Job) -> Outcome {
-        let mut session =
-            match self.session.take().map_or_else(|| Session::start(&self.backend), Ok) {
-                Ok(session) => session,
-                Err(unavailable) => return never_started(unavailable),
+        let mut pauses = RECONNECTIONS.into_iter();
+        loop {
+            let started = self.session.take().map_or_else(|| Session::start(&self.backend), Ok);
+            let (outcome, lost) = match started {
+                Ok(mut session) => {
+                    let outcome = session.run(job);
+                    let died = outcome.failure_kind() == Some(FailureKind::Crash);
+                    let lost = session.lost;
+                    self.session = (!session.broken && !died).then_some(session);
+                    (outcome, lost)
+                }
+                Err(unavailable) => (never_started(unavailable), self.backend.board().is_some()),
             };
-        let outcome = session.run(job);
-        let died = outcome.failure_kind() == Some(FailureKind::Crash);
-        self.session = (!session.broken && !died).then_some(session);
-        outcome
+            match pauses.next().filter(|_| lost) {
+                Some(seconds) => std::thread::sleep(std::time::Duration::from_secs(seconds)),
+                None => return outcome,
+            }
+        }
     }
 }
 

@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use opgauge_onnx::proto::{Dimension, Message, ValueInfoProto};
-use opgauge_onnx::{FileError, Tensor, model};
+use opgauge_onnx::{Tensor, model};
 
 use super::process::Process;
 use super::shapes::Shapes;
+use crate::board::Ending;
 use crate::patterns::plain;
 use crate::protocol::{
     self, Account, LoadRequest, NodeHeader, OutputHeader, Reply, Request, TensorHeader,
 };
 use crate::{
     Backend, Failure, FailureKind, Info, Inputs, Job, Outcome, Placement, Report, Stage,
-    Unavailable, os,
+    Unavailable, os, probe,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
@@ -31,6 +32,8 @@ pub(super) struct Session {
     pub(super) used: bool,
     /// Whether the conversation was cut short, so that the process is of no more use.
     pub(super) broken: bool,
+    /// Whether it was the connection to a board that broke.
+    pub(super) lost: bool,
     loaded: Option<Loaded>,
 }
 
@@ -74,12 +77,26 @@ impl Session {
             info: Info::default(),
             used: false,
             broken: false,
+            lost: false,
             loaded: None,
         };
         let greeted = session.greet();
         let (result, _) = session.conclude(greeted);
         session.info = result.map_err(|failure| Unavailable::new(failure.message))?;
+        if backend.is_emulated() {
+            session.warm_up()?;
+        }
         Ok(session)
+    }
+
+    /// The runner keeps what qemu translates for this first model, and so do its forks.
+    fn warm_up(&mut self) -> Result<(), Unavailable> {
+        let outcome = probe::with_job(|job| self.run(job));
+        self.used = false;
+        match outcome.failure {
+            Some(failure) if self.broken => Err(Unavailable::new(failure.message)),
+            _ => Ok(()),
+        }
     }
 
     fn greet(&mut self) -> Result<Info, Failure> {
@@ -192,10 +209,14 @@ impl Session {
     }
 
     /// Writes a large model to the scratch folder, in place of the last one, and gives its path.
-    fn spill(&self, job: &Job) -> Result<Option<PathBuf>, FileError> {
-        let path = self.process.get_ref().scratch().join("large/model.onnx");
-        let is_large = job.model.encoded_len() > LARGEST_SENT;
-        is_large.then(|| model::write(&path, job.model).map(|()| path)).transpose()
+    fn spill(&mut self, job: &Job) -> io::Result<Option<PathBuf>> {
+        if job.model.encoded_len() <= LARGEST_SENT {
+            return Ok(None);
+        }
+        let (process, file) = (self.process.get_mut(), "large/model.onnx");
+        model::write(&process.scratch().join(file), job.model).map_err(io::Error::other)?;
+        process.share("large")?;
+        Ok(Some(process.runners_scratch().join(file)))
     }
 
     /// The runner is waiting meanwhile, so the log divides exactly between the stages.
@@ -267,11 +288,16 @@ impl Session {
             io::ErrorKind::InvalidData => {
                 (FailureKind::Error, format!("the runner broke the protocol: {error}"))
             }
-            _ => {
-                let end = self.process.get_mut().exit_status().map(os::describe_exit);
-                let end = end.unwrap_or_else(|| "closed its socket".to_owned());
-                (FailureKind::Crash, format!("the process {end}"))
-            }
+            _ => match self.process.get_mut().ending() {
+                Some(Ending::Exited(status)) => {
+                    (FailureKind::Crash, format!("the process {}", os::describe_exit(status)))
+                }
+                Some(Ending::Lost(cause)) => {
+                    self.lost = true;
+                    (FailureKind::Unavailable, cause)
+                }
+                None => (FailureKind::Crash, "the process closed its socket".to_owned()),
+            },
         };
         progress.failure(kind, message)
     }
@@ -289,7 +315,7 @@ impl Session {
             Err(failure) => Err(patterns.diagnose(failure, &printed.text_of_stage(), &log)),
         };
         let result = result.map_err(|failure| Failure {
-            message: without_scratch(&failure.message, process.scratch()),
+            message: without_scratch(&failure.message, &process.runners_scratch()),
             ..failure
         });
         (result, log)

@@ -10,7 +10,7 @@ pub(crate) const SCRATCH_VARIABLE: &str = "OPGAUGE_SCRATCH";
 
 /// Waits for the end of its input, which comes however opgauge ends. Then kills the runner's
 /// group and, on Linux, any descendants that left it, and removes the scratch folder.
-const SCRIPT: &str = r#"
+pub(crate) const WATCHDOG_SCRIPT: &str = r#"
 trap '' HUP INT TERM
 read -r group && { read -r _; kill -s KILL -- "-$group"; }
 for attempt in 1 2 3 4 5; do
@@ -33,7 +33,7 @@ impl Watchdog {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("opgauge-").permissions(private).tempdir()?;
         let shell = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "opgauge-watchdog", SCRATCH_VARIABLE])
+            .args(["-c", WATCHDOG_SCRIPT, "opgauge-watchdog", SCRATCH_VARIABLE])
             .arg(folder.path())
             .env_clear()
             .env("PATH", system_path())

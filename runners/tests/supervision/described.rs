@@ -189,7 +189,7 @@ fn a_format_1_description_still_opens() {
     let backend = Backend::resolve(&format!("{path}:host=board,precision=int8")).unwrap();
     assert_eq!(backend.id(), "acme:host=board,precision=int8");
     assert_eq!(backend.profile(), "quantized");
-    assert!(backend.simulated() && backend.wants_calibration());
+    assert!(backend.simulated(None) && backend.wants_calibration());
 }
 
 fn files_are_read_in_any_format_and_missing_ones_are_skipped() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use miette::{IntoDiagnostic, miette};
+use opgauge_results::Host;
 use opgauge_runners::{
     Backend, Entry, InstallError, Origin, Outcome, Placement, Spec, Toolchain, Unavailable,
     catalogue,
@@ -24,7 +25,7 @@ enum Action {
     List,
     /// Install a toolchain in an environment of its own, under $OPGAUGE_HOME.
     Install {
-        /// NAME or NAME@VERSION.
+        /// NAME[@VERSION], with the `core`, `device` or `host` that it is to run on.
         #[arg(required = true, value_name = "SPEC")]
         specs: Vec<String>,
     },
@@ -35,7 +36,7 @@ enum Action {
     },
     /// Remove an installed toolchain.
     Remove {
-        /// NAME@VERSION.
+        /// NAME@VERSION, with the `core`, `device` or `host` that it was installed for.
         spec: String,
     },
     /// List the released versions of a toolchain, from the package index.
@@ -74,6 +75,10 @@ fn describe(entry: &'static Entry) -> String {
             true => "not installed".to_owned(),
             false => format!("installed: {}", installed.join(", ")),
         }];
+        for (build, toolchain) in toolchain.other_builds() {
+            let versions = toolchain.installed().join(", ");
+            facts.extend((!versions.is_empty()).then(|| format!("for {build}: {versions}")));
+        }
         facts.push(format!("default version {}", toolchain.default_version()));
         facts.extend(manifest.simulated.then(|| "simulated".to_owned()));
         facts.extend(manifest.proprietary.then(|| "proprietary".to_owned()));
@@ -107,14 +112,14 @@ fn managed(spec: &str) -> miette::Result<(Toolchain, Option<String>)> {
     if spec.option("exe").is_some() {
         return Err(miette!("exe= names your own environment, which opgauge never changes"));
     }
-    Ok((Toolchain::named(&spec.name).into_diagnostic()?, spec.version))
+    Ok((Toolchain::for_spec(&spec).into_diagnostic()?, spec.version))
 }
 
 fn install(spec: &str) -> miette::Result<()> {
     Backend::resolve(spec).into_diagnostic()?;
     let (toolchain, version) = managed(spec)?;
     let version = version.as_deref().unwrap_or(toolchain.default_version());
-    let release = format!("{}@{version}", toolchain.name());
+    let release = toolchain.title(version);
     match toolchain.install(version, |text| console::note(text)) {
         Ok(()) => console::print(format!("{release} is installed")),
         Err(error @ InstallError::NoSuchVersion { .. }) => Err(error).into_diagnostic(),
@@ -132,9 +137,10 @@ fn remove(spec: &str) -> miette::Result<()> {
             return Err(miette!("say which version, as {name}@VERSION: {}", all.join(", ")));
         }
     };
+    let release = toolchain.title(version);
     match toolchain.remove(version, |text| console::note(text)).into_diagnostic()? {
-        true => console::print(format!("{name}@{version} is removed")),
-        false => Err(miette!("{name}@{version} is not installed")),
+        true => console::print(format!("{release} is removed")),
+        false => Err(miette!("{release} is not installed")),
     }
 }
 
@@ -148,10 +154,12 @@ fn check(spec: &str) -> miette::Result<()> {
     let outcome = runner.probe().map_err(unavailable)?;
 
     let info = runner.info();
-    let simulated = if backend.simulated() { " (simulated)" } else { "" };
+    let simulated = if backend.simulated(Some(info)) { " (simulated)" } else { "" };
     let device = format!("{}{simulated}", info.device.as_deref().unwrap_or("unknown"));
     let mut rows = vec![("version", info.version.clone().unwrap_or_else(|| "unknown".into()))];
     rows.extend(info.components.iter().map(|(name, version)| (name.as_str(), version.clone())));
+    let host = backend.machine(info).map(|it| Host::described(&it.os, &it.arch, &it.cpuinfo));
+    rows.extend(host.map(|host| ("machine", host.to_string())));
     rows.extend([("device", device), ("profile", backend.profile().to_owned())]);
     let options: Vec<_> = backend.options().iter().map(|(k, v)| format!("{k}={v}")).collect();
     rows.extend((!options.is_empty()).then(|| ("options", options.join(", "))));

@@ -73,7 +73,7 @@ pub fn execute(args: Args) -> Ending {
     if spec.version.is_some() || spec.option("exe").is_some() {
         bail!("bisect chooses the versions itself: give --backend with no version and no exe=");
     }
-    let toolchain = Toolchain::named(&spec.name).into_diagnostic()?;
+    let toolchain = Toolchain::for_spec(&spec).into_diagnostic()?;
     // A mistake in an option or the profile is reported before anything is installed.
     args.judging.target(&args.backend)?;
     let case = args.source.case(&args.case)?;
@@ -176,9 +176,7 @@ impl<'a> Search<'a> {
     }
 
     fn measure(&self, version: &str) -> miette::Result<(Option<Status>, Option<String>)> {
-        if !self.toolchain.is_installed(version)
-            && let Err(error) = self.toolchain.install(version, |news| console::note(news))
-        {
+        if let Err(error) = self.toolchain.install(version, |news| console::note(news)) {
             return Ok((None, Some(error.to_string())));
         }
         let spec = Spec { version: Some(version.to_owned()), ..self.spec.clone() };

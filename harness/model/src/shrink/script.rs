@@ -29,7 +29,8 @@ pub(super) fn write(
             expected.push(entry(&output.name, &format!("({}, {bounds})", array(nearest)?)));
         }
     }
-    let options = backend.options().iter().filter(|(key, _)| *key != "exe");
+    let options =
+        backend.options().iter().filter(|(key, _)| !["exe", "host"].contains(&key.as_str()));
     let outputs = piece.model.graph.output.iter().map(|output| text(&output.name));
     let data = format!(
         "OPTIONS = {{\n{}}}\nINPUTS = {{\n{}}}\nOUTPUTS = [{}]\n\
