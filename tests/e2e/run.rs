@@ -150,3 +150,10 @@ fn results_do_not_depend_on_the_number_of_jobs() {
     assert!(sandbox.results("1").len() > 3);
     assert_eq!(sandbox.results("1"), sandbox.results("5"));
 }
+
+#[test]
+fn a_quantised_graph_is_conclusive_under_half() {
+    let (sandbox, case) = (Sandbox::new(), "Conv/21/f32/ordinary,qdq=u16");
+    sandbox.expect(0, &format!("run {case} --backend reference --profile half"));
+    assert_eq!(sandbox.statuses("opgauge-out"), [format!("{case} pass")]);
+}

@@ -74,11 +74,11 @@ impl Check {
         expect: Expect,
     ) -> Result<Self, Obstacle> {
         let clock = Instant::now();
+        let mut rule = rule.for_graph(&built.model.graph);
         let sets = || built.data_sets.iter().map(|set| &set.inputs);
         let prepare =
             |(name, tensor): &(String, Tensor)| (name.clone(), rule.prepare_input(tensor));
         let mut inputs: Vec<Inputs> = sets().map(|set| set.iter().map(prepare).collect()).collect();
-        let mut rule = rule.clone();
         let computed = match expect {
             Expect::Reference => from_reference(case, built, &inputs, &rule),
             Expect::Stored => Err(Obstacle::Limit("as asked".to_owned())),

@@ -1,6 +1,7 @@
 //! How one case is judged: what a profile comes to for its operators and type.
 
 use opgauge_judge::{Criteria, Limit};
+use opgauge_onnx::proto::GraphProto;
 use opgauge_onnx::{DType, Scalar, Tensor};
 use opgauge_reference::ErrorModel;
 
@@ -28,6 +29,18 @@ impl Rule {
             },
             ..self.errors.clone()
         }
+    }
+
+    /// An NPU runs a graph that is quantised throughout in integers, so its narrow floats play no
+    /// part. An engine that sums in f16 has no such unit, and works on that graph as on any other.
+    pub(crate) fn for_graph(&self, graph: &GraphProto) -> Self {
+        const CODERS: [&str; 2] = ["QuantizeLinear", "DequantizeLinear"];
+        let coders = || graph.node.iter().filter(|node| CODERS.contains(&node.op_type.as_str()));
+        let is_quantised = CODERS.iter().all(|op| coders().any(|node| node.op_type == *op))
+            && graph.output.iter().all(|it| coders().any(|node| node.output.contains(&it.name)));
+        let mut rule = self.clone();
+        rule.errors.working.take_if(|_| is_quantised && !self.errors.f16_sums);
+        rule
     }
 
     /// The input as both the reference and the backend are to get it.
