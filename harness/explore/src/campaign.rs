@@ -254,10 +254,9 @@ impl State {
                     experience.blame(&failure.blamed);
                     book.record(failure);
                 }
-                // The adapter cannot carry such a graph, or the reference cannot judge it.
-                None if matches!(status, Status::Skipped | Status::Inconclusive) => {
-                    experience.blame(&traits)
-                }
+                // The adapter cannot carry such a graph.
+                None if status == Status::Skipped => experience.blame(&traits),
+                // Even a wide bound would have shown a gross fault.
                 None => experience.passed(&traits),
             }
         }

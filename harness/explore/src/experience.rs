@@ -78,7 +78,7 @@ impl Traits {
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
-    /// Graphs that had the trait and were answered rightly.
+    /// Graphs that had the trait and did not fail.
     passed: u32,
     /// Failures that still had it when all the nodes that could go had gone.
     blamed: u32,
