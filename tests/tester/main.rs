@@ -13,12 +13,13 @@ use std::sync::LazyLock;
 
 use opgauge_cases::{Case, Selection, Tier, select};
 use opgauge_engine::coverage::{Cell, Coverage};
+use opgauge_onnx::signature::history;
 use opgauge_reference::Emulation;
 use opgauge_results::Status;
 use rayon::prelude::*;
 
 use faults::Fault;
-use trial::Trial;
+use trial::{Effect, Trial};
 
 static VARIANTS: LazyLock<[Emulation; 4]> = LazyLock::new(|| Emulation::VARIANTS.map(|it| it.1));
 
@@ -57,24 +58,37 @@ fn the_standard_tier_catches_seeded_faults() {
     let groups = grouped(Tier::Standard, |cell| cell.op);
     let ops: Vec<_> = opgauge_reference::operators().filter(|op| is_chosen(op)).collect();
     let hunt = |&op: &&'static str| {
-        let mut alive = mutants::of(op);
-        let seeded = alive.len();
+        let mut faults: Vec<_> =
+            mutants::of(op).into_iter().map(|it| (it, Effect::Missed)).collect();
         for case in groups.get(op).into_iter().flatten() {
             let Ok(trial) = Trial::new(case) else { continue };
-            alive.retain(|fault| !trial.fails_under(fault));
-            if alive.is_empty() {
+            for (fault, effect) in faults.iter_mut().filter(|it| it.1 != Effect::Caught) {
+                *effect = trial.effect_of(fault).max(*effect);
+            }
+            if faults.iter().all(|it| it.1 == Effect::Caught) {
                 break;
             }
         }
-        (seeded, alive.iter().map(|fault| format!("{op}: {fault:?}")).collect())
+        faults.into_iter().map(move |(fault, effect)| (op, fault, effect))
     };
-    let (seeded, missed): (Vec<usize>, Vec<Vec<_>>) = ops.par_iter().map(hunt).unzip();
-    let (seeded, missed) = (seeded.iter().sum::<usize>(), missed.concat());
-    println!(
-        "{} of {seeded} seeded faults were caught. Missed: {missed:#?}",
-        seeded - missed.len()
-    );
-    assert!(missed.len() * 100 <= seeded, "over 1% of the seeded faults were missed");
+    let seeded: Vec<_> = ops.par_iter().flat_map_iter(hunt).collect();
+    let mut totals = [0; 2];
+    for (whose, is_contrib) in [("ONNX's", false), ("contrib", true)] {
+        let with = |effect| -> Vec<_> {
+            let theirs = seeded.iter().filter(|it| history(it.0)[0].is_contrib() == is_contrib);
+            theirs.filter(|it| it.2 == effect).map(|it| format!("{}: {:?}", it.0, it.1)).collect()
+        };
+        let (caught, missed) = (with(Effect::Caught).len(), with(Effect::Missed));
+        println!(
+            "In {whose} operators, {caught} of {} seeded faults were caught. {} more leave no \
+             valid model, and so no answer to judge. Missed: {missed:#?}",
+            caught + missed.len(),
+            with(Effect::NoAnswer).len(),
+        );
+        totals = [totals[0] + caught, totals[1] + missed.len()];
+    }
+    let [caught, missed] = totals;
+    assert!(missed * 100 <= caught + missed, "over 1% of the seeded faults were missed");
 }
 
 #[test]

@@ -13,6 +13,15 @@ use crate::faults::Fault;
 
 static STANDARD: LazyLock<Profile> = LazyLock::new(Profile::standard);
 
+/// What a case makes of a fault, from the least telling.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Missed,
+    /// The fault leaves no valid model, as when weights no longer fit without their `group`.
+    NoAnswer,
+    Caught,
+}
+
 pub struct Trial(Check);
 
 impl Trial {
@@ -35,7 +44,11 @@ impl Trial {
 
     /// Only an answer that the judge fails counts. A model that the fault makes invalid has none.
     pub fn fails_under(&self, fault: &Fault) -> bool {
-        (0..self.0.inputs().len()).any(|set| {
+        self.effect_of(fault) == Effect::Caught
+    }
+
+    pub fn effect_of(&self, fault: &Fault) -> Effect {
+        let effect = |set: usize| {
             let (mut model, mut inputs) = (self.0.model().clone(), self.0.inputs()[set].clone());
             let mut outputs = match fault.spoil_case(&mut model, &mut inputs) {
                 false => tensors(&self.0.expected()[set]),
@@ -44,13 +57,14 @@ impl Trial {
                     match evaluate(&model, &inputs, &ErrorModel::default()) {
                         Ok(outputs) => tensors(&outputs),
                         Err(Error::Panicked(cause)) => panic!("{fault:?}: {cause}"),
-                        Err(_) => return false,
+                        Err(_) => return Effect::NoAnswer,
                     }
                 }
             };
             fault.spoil_outputs(&mut outputs);
-            self.0.verdict(set, &outputs).is_failure()
-        })
+            if self.0.verdict(set, &outputs).is_failure() { Effect::Caught } else { Effect::Missed }
+        };
+        (0..self.0.inputs().len()).map(effect).max().unwrap_or(Effect::Missed)
     }
 }
 
