@@ -9,6 +9,9 @@ use super::{Math, Num, Working};
 
 /// Smaller products are taken one dot product at a time, which gives the tightest bounds.
 const FEWEST_TERMS: usize = 1 << 16;
+/// Integers up to this size, in sums of up to this many products, are exact in f64.
+const LARGEST_INTEGER: f64 = (1 << 16) as f64;
+const MOST_INTEGER_TERMS: usize = 1 << 20;
 
 /// A matrix whose elements are read on demand, by row and column.
 #[derive(Clone, Copy)]
@@ -39,7 +42,8 @@ impl Block {
         };
         for (offset, number) in numbers.map(Num::operand).enumerate() {
             let x = number.value();
-            if number.is_open() || !(x == 0.0 || (1e-70..1e70).contains(&x.abs())) {
+            let largest = if number.is_float() { 1e70 } else { LARGEST_INTEGER };
+            if number.is_open() || !(x == 0.0 || (1e-70..largest).contains(&x.abs())) {
                 return None;
             }
             if number.bound > 0.0 {
@@ -66,7 +70,8 @@ impl Math<'_> {
             return one_by_one();
         }
         let working = (a.at)(0, 0).working.join((b.at)(0, 0).working).accumulator();
-        if !working.dtype.is_float() || working.emulation.is_some() {
+        if working.emulation.is_some() || (!working.dtype.is_float() && depth > MOST_INTEGER_TERMS)
+        {
             return one_by_one();
         }
         self.note_sum();
@@ -148,22 +153,30 @@ impl Math<'_> {
         panel: &Block,
         line: &mut [Num],
     ) {
-        if !self.model.bounds {
+        let is_float = working.dtype.is_float();
+        if is_float && !self.model.bounds {
             for (element, &total) in line.iter_mut().zip(totals) {
                 *element = Num::real(working, total, 0.0, working.rounding(total.abs()));
             }
             return;
         }
         let absolute = |a: &[f64], b: &[f64]| panel_sums(a, b, |a, b| (a * b).abs());
-        let squares = match self.model.independent_terms || self.model.f16_sums {
-            true => panel_sums(&row.values, &panel.values, |a, b| (a * b) * (a * b)),
-            false => [0.0; PANEL],
-        };
         let inherited = [
             absolute(&row.bounds, &panel.values),
             absolute(&row.values, &panel.bounds),
             absolute(&row.bounds, &panel.bounds),
         ];
+        if !is_float {
+            for (lane, element) in line.iter_mut().enumerate() {
+                let bound = inherited.iter().map(|part| part[lane]).sum();
+                *element = Num::whole(working, totals[lane] as i128).allowing(bound);
+            }
+            return;
+        }
+        let squares = match self.model.independent_terms || self.model.f16_sums {
+            true => panel_sums(&row.values, &panel.values, |a, b| (a * b) * (a * b)),
+            false => [0.0; PANEL],
+        };
         let (count, quantum) = (row.values.len() as f64, row.quantum * panel.quantum);
         let may_underflow = working.dtype == DType::F32 && quantum < working.format().min_normal();
         let underflow = if may_underflow { count * working.format().min_normal() } else { 0.0 };
