@@ -49,6 +49,11 @@ fn dft(call: &Call) -> Result<Value> {
 
 fn stft(call: &Call) -> Result<Value> {
     let (signal, window) = (call.input(0)?, call.optional_input(2));
+    // PyTorch exports a real signal without its last axis, and ONNX Runtime takes that.
+    let signal = &match *signal.shape() {
+        [batch, samples] => signal.reshape(&[batch, samples, 1])?,
+        _ => signal.clone(),
+    };
     let ([batch, samples, _], parts) = (signal.dims()?, parts(signal)?);
     let hop = size(call, 1, "frame_step")?.unwrap_or(0);
     require!(hop > 0, "frame_step must be at least 1");
