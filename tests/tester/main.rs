@@ -4,6 +4,7 @@
 //! some operators, and `--nocapture` shows the figures.
 
 mod faults;
+mod formulas;
 mod malformed;
 mod mutants;
 mod trial;

@@ -28,7 +28,9 @@ const NAN_IS_OPEN: &[&str] = &[
     "ArgMin",
     "Celu",
     "Clip",
+    "DynamicQuantizeLSTM",
     "DynamicQuantizeLinear",
+    "DynamicQuantizeMatMul",
     "GlobalMaxPool",
     "HardSigmoid",
     "Hardmax",
@@ -38,6 +40,7 @@ const NAN_IS_OPEN: &[&str] = &[
     "Min",
     "NonMaxSuppression",
     "OneHot",
+    "QLinearConcat",
     "Range",
     "ReduceMax",
     "ReduceMin",
@@ -45,6 +48,7 @@ const NAN_IS_OPEN: &[&str] = &[
     "Sign",
     "TopK",
     "Unique",
+    "com.microsoft.QuantizeLinear",
 ];
 /// Operators that give NaN and zero the same result.
 const NAN_LIKE_ZERO: &[&str] = &["Acosh", "IsInf", "Shrink", "ThresholdedRelu"];
@@ -59,30 +63,47 @@ const SUMS: &[&str] = &[
     "CumSum",
     "DFT",
     "Det",
+    "DynamicQuantizeLSTM",
     "Einsum",
+    "FusedGemm",
     "GRU",
     "Gemm",
+    "GroupQueryAttention",
     "LRN",
     "LSTM",
     "LinearAttention",
     "LogCumSumExp",
     "LogSoftmax",
     "Mean",
+    "MultiHeadAttention",
+    "QAttention",
+    "QGemm",
+    "QLinearSoftmax",
     "RNN",
     "RoiAlign",
     "STFT",
     "Softmax",
     "SoftmaxCrossEntropyLoss",
     "Sum",
+    "com.microsoft.Attention",
 ];
 /// Attributes and inputs that the spec lets a backend ignore, since no result depends on them.
 const WITHOUT_EFFECT: &[(&str, &str)] = &[
     // Its value must agree with the weights' shape.
     ("*", "kernel_shape"),
+    ("DynamicQuantizeLSTM", "hidden_size"),
     // These choose a precision, and more precision is always allowed.
     ("*", "stash_type"),
     ("*", "softmax_precision"),
     ("QuantizeLinear", "precision"),
+    ("MatMulNBits", "accuracy_level"),
+    // ONNX Runtime's CPU kernels, which give the meaning, compute nothing from these.
+    ("EmbedLayerNormalization", "mask_index_type"),
+    ("MatMulBnb4", "training_mode"),
+    ("com.microsoft.RotaryEmbedding", "scale"),
+    // They shift a whole row, which its softmax or its normalisation undoes.
+    ("QEmbedLayerNormalization", "segment_embedding_zero_point"),
+    ("QLinearSoftmax", "x_zero_point"),
     // Only inference is covered, in which nothing is dropped.
     ("Dropout", "*"),
     // Strings are not covered.
@@ -90,6 +111,26 @@ const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("Constant", "value_strings"),
     // It frees the order, and the sorted one stays right.
     ("TopK", "sorted"),
+];
+/// Attributes whose mistaken default changes no result: 0 turns smoothing off as −1 does, and the
+/// scores are shown only by a node that says which.
+const HARMLESS_DEFAULTS: &[&str] = &["qk_output", "smooth_softmax"];
+/// Attributes and inputs for features that the reference refuses, so that nothing is judged.
+const NOT_COVERED: &[(&str, &str)] = &[
+    ("*", "cache_indirection"),
+    ("*", "past_present_share_buffer"),
+    ("*", "past_sequence_length"),
+    ("GroupQueryAttention", "k_quant_type"),
+    ("GroupQueryAttention", "k_scale"),
+    ("GroupQueryAttention", "kv_cache_bit_width"),
+    ("GroupQueryAttention", "sliding_window_cache"),
+    ("GroupQueryAttention", "v_quant_type"),
+    ("GroupQueryAttention", "v_scale"),
+    ("MatMulNBits", "weight_prepacked"),
+    ("QAttention", "do_rotary"),
+    ("com.microsoft.Attention", "do_rotary"),
+    ("com.microsoft.Attention", "rotary_embedding_dim"),
+    ("com.microsoft.RotaryEmbedding", "is_packed_batching"),
 ];
 
 pub fn of(op: &'static str) -> Vec<Fault> {
@@ -139,6 +180,7 @@ fn by_parameter(op: &str, versions: &[&'static Signature]) -> Vec<Fault> {
     let matters = |name: &str| {
         !WITHOUT_EFFECT
             .iter()
+            .chain(NOT_COVERED)
             .any(|&(of, part)| (of == "*" || of == op) && (part == "*" || part == name))
     };
     let attributes = versions
@@ -160,6 +202,7 @@ fn by_parameter(op: &str, versions: &[&'static Signature]) -> Vec<Fault> {
             attribute
                 .default
                 .as_ref()
+                .filter(|_| !HARMLESS_DEFAULTS.contains(&name))
                 .and_then(plausible_mistake)
                 .map(|value| Fault::WrongDefault(name, value)),
         );

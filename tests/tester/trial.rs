@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use opgauge_cases::Case;
 use opgauge_engine::{Check, Expect, Obstacle, Profile};
 use opgauge_onnx::Tensor;
+use opgauge_onnx::proto::ModelProto;
 use opgauge_reference::{Emulation, Error, ErrorModel, Expected, evaluate};
 use opgauge_results::{CaseResult, Status};
 use opgauge_runners::Outcome;
@@ -35,10 +36,14 @@ impl Trial {
     }
 
     pub fn under_variant(&self, variant: Emulation) -> CaseResult {
+        self.answered_by(self.0.model(), variant)
+    }
+
+    /// The result when another model stands in for the case's own.
+    pub fn answered_by(&self, model: &ModelProto, variant: Emulation) -> CaseResult {
         let errors = ErrorModel { emulation: Some(variant), ..ErrorModel::default() };
-        let answer = |inputs: &Vec<_>| {
-            tensors(&evaluate(self.0.model(), inputs, &errors).unwrap_or_default())
-        };
+        let answer =
+            |inputs: &Vec<_>| tensors(&evaluate(model, inputs, &errors).unwrap_or_default());
         self.0.judge(&Outcome::answered(self.0.inputs().iter().map(answer)))
     }
 

@@ -63,6 +63,14 @@ impl<'a> Call<'a> {
         Ok(call)
     }
 
+    pub fn node(&self) -> &'a NodeProto {
+        self.node
+    }
+
+    pub fn scope(&self) -> &'a Scope<'a> {
+        self.scope
+    }
+
     /// The opset that introduced the operator version in force.
     pub fn version(&self) -> i64 {
         self.signature.since

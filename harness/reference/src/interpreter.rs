@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use opgauge_onnx::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
-use opgauge_onnx::signature::{self, MIN_OPSET};
+use opgauge_onnx::signature::{self, MIN_OPSET, Signature};
 use opgauge_onnx::{Tensor, did_you_mean};
 
 use crate::arithmetic::Math;
@@ -58,6 +58,21 @@ pub(crate) fn run(
         .iter()
         .map(|(name, tensor)| (name.as_str(), Value::stored(tensor.clone(), math.model)));
     scope.run_graph(&model.graph, inputs.collect())
+}
+
+/// Gives `work` a node by itself, as its kernel would get it when true values alone are wanted.
+pub(crate) fn with_call(
+    node: &NodeProto,
+    signature: &'static Signature,
+    inputs: Vec<Option<Tensor>>,
+    work: impl FnOnce(&Call) -> Result<()>,
+) -> Result<()> {
+    let (model, errors, steady, reader) = Default::default();
+    let (math, trial) = (&Math::new(&errors), &Trial::nominal(&steady, &reader));
+    let (model, values) = (&model, HashMap::new());
+    let scope = Scope { model, math, trial, opset: None, depth: 0, calls: 0, outer: None, values };
+    let inputs = inputs.into_iter().map(|input| Some(Value::stored(input?, &errors)));
+    work(&Call::new(node, signature, inputs.collect(), &scope)?)
 }
 
 /// A node's inputs or outputs without the empty names at the end, which stand for omitted ones.
@@ -238,6 +253,16 @@ impl<'a> Scope<'a> {
                 "versions retired before opset {MIN_OPSET} are not covered"
             )));
         }
+        self.run_kernel(node, signature, inputs)
+    }
+
+    pub fn run_kernel(
+        &self,
+        node: &NodeProto,
+        signature: &'static Signature,
+        inputs: Vec<Option<Value>>,
+    ) -> Result<Vec<Value>> {
+        let op = &signature.op;
         let operator = ops::find(op)
             .ok_or_else(|| Error::Unsupported("the operator is not covered".into()))?;
         choices::followed(inputs, op, |inputs| {

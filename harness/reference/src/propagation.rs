@@ -32,7 +32,7 @@ pub(crate) fn outputs(
 ) -> Result<Vec<Expected>> {
     let math = Math::new(errors);
     let steady = Mutex::default();
-    let nominal = Trial::new(Draws::None, 0, &steady, reader);
+    let nominal = Trial::nominal(&steady, reader);
     let values = interpreter::run(model, inputs, &math, &nominal)?;
     let propagated = nominal.carried_error.into_inner();
     let requantized = nominal.carried_steps.into_inner();
@@ -174,6 +174,11 @@ pub(crate) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
+    /// The run that keeps every value true.
+    pub fn nominal(steady: &'a Mutex<HashMap<usize, Vec<Value>>>, reader: &'a Reader<'a>) -> Self {
+        Self::new(Draws::None, 0, steady, reader)
+    }
+
     fn new(
         draws: Draws,
         index: usize,

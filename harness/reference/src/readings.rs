@@ -114,6 +114,7 @@ impl Readings {
 }
 
 /// Answers the kernels' questions during one evaluation, and notes the new ones.
+#[derive(Default)]
 pub(crate) struct Reader<'a> {
     reading: Mutex<Reading>,
     /// The backend's outputs; empty if there are none yet.

@@ -30,6 +30,8 @@ const REFUSALS: &[&str] = &[
     "not supported",
     "does not support",
     "only support",
+    "only bits=",
+    "requires unpacked",
     "unimplemented",
     "not implemented",
     "unknown datumtype",

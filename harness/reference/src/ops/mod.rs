@@ -7,6 +7,7 @@ mod bitwise;
 mod cast;
 mod causal_convolution;
 mod constant;
+mod contrib;
 mod control;
 mod convolution;
 mod cumulative;
@@ -54,7 +55,8 @@ use foldhash::HashMap;
 
 use crate::arithmetic::{Choice, Num};
 use crate::call::Call;
-use crate::error::Result;
+use crate::error::{Result, invalid};
+use crate::formula::{Formula, Term};
 use crate::value::Value;
 
 const FAMILIES: &[&[Operator]] = &[
@@ -65,6 +67,15 @@ const FAMILIES: &[&[Operator]] = &[
     cast::OPERATORS,
     causal_convolution::OPERATORS,
     constant::OPERATORS,
+    contrib::activation::OPERATORS,
+    contrib::attention::OPERATORS,
+    contrib::grouped_attention::OPERATORS,
+    contrib::linear::OPERATORS,
+    contrib::normalization::OPERATORS,
+    contrib::packed::OPERATORS,
+    contrib::quantized::OPERATORS,
+    contrib::quantized_linear::OPERATORS,
+    contrib::rotary::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
     cumulative::OPERATORS,
@@ -123,6 +134,7 @@ pub(crate) fn is_elementwise(name: &str) -> bool {
         arithmetic::OPERATORS,
         bitwise::OPERATORS,
         cast::OPERATORS,
+        contrib::activation::OPERATORS,
         elementary::OPERATORS,
         logic::OPERATORS,
     ];
@@ -158,6 +170,8 @@ pub(crate) struct Operator {
 enum Kernel {
     One(fn(&Call) -> Result<Value>),
     Many(fn(&Call) -> Result<Vec<Value>>),
+    OneFormula(fn(Formula) -> Result<Term>),
+    ManyFormulas(fn(Formula) -> Result<Vec<Term>>),
 }
 
 /// An operator with one output.
@@ -170,6 +184,16 @@ const fn multi(name: &'static str, kernel: fn(&Call) -> Result<Vec<Value>>) -> O
     Operator { name, kernel: Kernel::Many(kernel), range: None }
 }
 
+/// A fused operator with one output, written over plain ones.
+const fn formula(name: &'static str, formula: fn(Formula) -> Result<Term>) -> Operator {
+    Operator { name, kernel: Kernel::OneFormula(formula), range: None }
+}
+
+/// The same with several outputs.
+const fn multi_formula(name: &'static str, formula: fn(Formula) -> Result<Vec<Term>>) -> Operator {
+    Operator { name, kernel: Kernel::ManyFormulas(formula), range: None }
+}
+
 impl Operator {
     const fn within(mut self, low: f64, high: f64) -> Self {
         self.range = Some(low..=high);
@@ -180,6 +204,21 @@ impl Operator {
         match self.kernel {
             Kernel::One(kernel) => Ok(vec![kernel(call)?]),
             Kernel::Many(kernel) => kernel(call),
+            Kernel::OneFormula(_) | Kernel::ManyFormulas(_) => {
+                self.terms(Formula::new(call))?.iter().map(|term| term.value().cloned()).collect()
+            }
+        }
+    }
+
+    pub fn has_formula(&self) -> bool {
+        matches!(self.kernel, Kernel::OneFormula(_) | Kernel::ManyFormulas(_))
+    }
+
+    pub fn terms<'a>(&self, fused: Formula<'a>) -> Result<Vec<Term<'a>>> {
+        match self.kernel {
+            Kernel::OneFormula(formula) => Ok(vec![formula(fused)?]),
+            Kernel::ManyFormulas(formula) => formula(fused),
+            Kernel::One(_) | Kernel::Many(_) => Err(invalid!("{} has no formula", self.name)),
         }
     }
 }

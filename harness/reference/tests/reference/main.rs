@@ -1,6 +1,7 @@
 //! The reference against values worked out elsewhere: by hand, or with mpmath.
 
 mod bounds;
+mod contrib;
 mod control;
 mod conversions;
 mod elementwise;
