@@ -1,7 +1,7 @@
 //! `model` and `shrink`, on defects that tract has on every CPU: Celu ignores alpha, Trilu overflows
 //! at the largest k, Equal takes no bools, and a constant less a Conv is folded with the wrong sign.
 
-use opgauge_onnx::proto::AttributeValue::{Graph, Ints};
+use opgauge_onnx::proto::AttributeValue::{self, Graph, Ints};
 use opgauge_onnx::proto::{FunctionProto, NodeProto, OperatorSetIdProto};
 use opgauge_onnx::{DType, Tensor, npy};
 
@@ -129,6 +129,24 @@ fn fix_replaces_a_wrong_node_and_leaves_the_original_and_other_files_alone() {
         (sandbox.read("out/model.onnx"), sandbox.model("in/model.onnx")),
         ("mine".into(), original)
     );
+}
+
+/// tract has neither of the two contrib operators.
+#[test]
+fn fix_writes_fused_operators_in_the_models_own_opset_and_drops_their_domain() {
+    let mut net = Net::default();
+    let x = net.input("x", DType::F32, &["batch", "4", "5", "5"]);
+    let (filters, weights) = (net.weight(&[3, 4, 1, 1], 0.5), net.weight(&[2, 5], 0.5));
+    let relu = [("activation", AttributeValue::String("Relu".into()))];
+    let maps = net.op_with("FusedConv", &[&x, &filters], &relu);
+    let y = net.op_with("FusedMatMul", &[&maps, &weights], &[("transB", AttributeValue::Int(1))]);
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 11));
+    sandbox.expect(0, "model fix model.onnx --out out");
+    let fixed = sandbox.model("out/model.onnx");
+    assert_eq!(fixed.graph.ops(), ["Conv", "Relu", "MatMul"]);
+    assert_eq!((fixed.opset(), fixed.opset_import.len()), (Some(11), 1));
+    assert_eq!(sandbox.json("out/fix.json")["after"]["whole"]["status"], "pass");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::audit::{Auditor, Place};
 use crate::inline::inlined;
 use crate::layers::deviation::between;
 use crate::ledger::Ledger;
-use crate::piece::SEPARATE_INITIALIZERS;
+use crate::piece::{SEPARATE_INITIALIZERS, dependencies};
 use crate::rules::Replacement;
 use crate::{Bench, Error, Subject};
 
@@ -48,6 +48,8 @@ pub fn fix(
         }
         apply(&mut fixed.model.graph, &[], &mut survey.edits);
         fixed.model.graph.prune();
+        (fixed.model.functions, fixed.model.opset_import) =
+            dependencies(&fixed.model, &fixed.model.graph.node);
         fixed.model.ir_version = fixed.model.ir_version.max(SEPARATE_INITIALIZERS);
         replaced.extend(survey.nodes.into_iter().filter(|node| node.instead.is_some()));
         survey = auditor.survey(&fixed.model)?;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto};
-use opgauge_reference::{ErrorModel, Expected};
+use opgauge_reference::{ErrorModel, Expected, is_decomposable};
 use opgauge_runners::Inputs;
 
 use crate::Piece;
@@ -223,6 +223,8 @@ pub(crate) fn last_readers(graph: &GraphProto) -> HashMap<&str, usize> {
 fn extent(step: &Step) -> Origin {
     // The first input whose values, and not only whose shape, size the outputs.
     let sizing = match step.node.op_type.as_str() {
+        "GroupQueryAttention" => 6,
+        _ if is_decomposable(&step.node.operator()) => usize::MAX,
         _ if !step.node.in_default_domain() => 0,
         "Shape" | "Size" => return Origin::Constant,
         "If" | "Loop" | "Scan" => return step.origin,

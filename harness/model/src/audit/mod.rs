@@ -107,7 +107,7 @@ impl<'a> Auditor<'a> {
                 node.within.get_or_insert_with(|| step.node.label().to_owned());
             }
 
-            let (name, op) = (step.node.label().to_owned(), step.node.op_type.clone());
+            let (name, op) = (step.node.label().to_owned(), step.node.operator().into_owned());
             let mut row = AuditedNode { name, op, ..AuditedNode::default() };
             let outputs = match step.outputs() {
                 Ok(outputs) => {

@@ -73,6 +73,9 @@ fn rows_indexed(graph: &GraphProto, input: &str) -> Option<u64> {
             let axis = node.find_attribute("axis").map_or(0, |axis| axis.i());
             let dims = stored_dims(graph, &node.input[0]).unwrap_or_default();
             rows.extend(dims.get(axis.rem_euclid(dims.len().max(1) as i64) as usize));
+        } else if node.op_type.ends_with("EmbedLayerNormalization") && reads(0) {
+            let words = node.input.get(2).and_then(|table| stored_dims(graph, table));
+            rows.extend(words.and_then(<[i64]>::first));
         } else if CARRIERS.contains(&node.op_type.as_str()) && reads(0) {
             ids.extend(node.output.iter().map(String::as_str));
         }

@@ -46,7 +46,7 @@ fn record(subject: &Subject, nodes: Vec<Layer>) -> Layers {
 
 /// A node's row, with no error measured yet.
 fn layer(step: &Step, status: Verdict, message: Option<String>) -> Layer {
-    let (name, op) = (step.node.label().to_owned(), step.node.op_type.clone());
+    let (name, op) = (step.node.label().to_owned(), step.node.operator().into_owned());
     Layer { index: step.index, name, op, status, message, isolated: None, accumulated: None }
 }
 

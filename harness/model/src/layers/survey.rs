@@ -83,7 +83,7 @@ pub(super) fn survey<'a>(
 
 fn probe<'a>(step: &Step<'a>, profile: &Profile, masks: &Masks) -> Result<Probe<'a>, Gap> {
     let dtype = step.operands.first().map(|operand| operand.tensor.dtype());
-    let rule = profile.rule(std::slice::from_ref(&step.node.op_type), dtype);
+    let rule = profile.rule(&[step.node.operator().into_owned()], dtype);
     let errors = rule.error_model(false);
     let (mut alone, mut inherits_overflow) = (step.clone(), false);
     let narrow = errors.working.and_then(DType::float_format);

@@ -49,7 +49,7 @@ impl Checker<'_> {
     /// `status` is the node's own on the backend, which a replacement must better.
     pub fn choose(&self, step: &Step, status: Status) -> Result<Choice, Error> {
         let (mut choice, mut best) = (Choice::default(), [usize::MAX; 4]);
-        for rule in candidates(&step.node.op_type) {
+        for rule in candidates(&step.node.operator()) {
             match self.try_rule(rule, step, status)? {
                 Some(Ok((rank, remedy))) if rank < best => {
                     (best, choice.rule) = (rank, Some((rule, remedy)));
@@ -141,7 +141,7 @@ impl Checker<'_> {
 
     /// The built-in cases of the node's operator, type and opset to which the rule applies.
     pub(super) fn cases(&self, rule: &Rule, step: &Step) -> Vec<Rewritten> {
-        let op = &step.node.op_type;
+        let op = step.node.operator();
         let selection = Selection {
             globs: vec![format!("{op}/*")],
             dtypes: step.input(0).map(|first| first.tensor.dtype()).into_iter().collect(),

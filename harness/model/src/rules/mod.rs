@@ -5,6 +5,7 @@
 mod check;
 mod elementary;
 mod elementwise;
+mod fused;
 mod general;
 mod limits;
 mod site;
@@ -54,5 +55,6 @@ impl Rule {
 fn candidates(op: &str) -> impl Iterator<Item = &'static Rule> {
     let own = [elementwise::RULES, elementary::RULES, structural::RULES].into_iter().flatten();
     let own = own.filter(move |rule| rule.ops.contains(&op));
-    general::EXACT.iter().chain(own).chain(general::CASTS)
+    let formulas = if opgauge_reference::is_decomposable(op) { fused::RULES } else { &[] };
+    general::EXACT.iter().chain(own).chain(formulas).chain(general::CASTS)
 }

@@ -21,8 +21,10 @@ pub(crate) struct Replacement {
 pub(super) struct Site<'a> {
     pub step: &'a Step<'a>,
     pub signature: &'static Signature,
-    opset: i64,
-    stem: String,
+    /// That of the default domain.
+    pub opset: i64,
+    /// Every new name starts with this.
+    pub stem: String,
     names: RefCell<Vec<String>>,
     draft: RefCell<Replacement>,
 }
@@ -38,8 +40,8 @@ pub(super) struct Term<'a> {
 impl<'a> Site<'a> {
     /// `mark` goes into every new name, and occurs in none of the model's.
     pub fn new(step: &'a Step<'a>, mark: &str) -> Option<Self> {
-        let opset = step.model.opset().filter(|_| step.node.in_default_domain())?;
-        let signature = signature::in_force(&step.node.op_type, opset)?;
+        let opset = step.model.opset()?;
+        let signature = signature::meant(&step.node.operator(), opset)?;
         let stem = format!("{}_{mark}", step.output_names().next()?);
         let (names, draft) = Default::default();
         Some(Self { step, signature, opset, stem, names, draft })
@@ -101,6 +103,13 @@ impl<'a> Site<'a> {
         let nodes = &mut self.draft.borrow_mut().nodes;
         let name = format!("{}_{}_{}", self.stem, node.op_type, nodes.len());
         nodes.push(NodeProto { name, ..node });
+    }
+
+    /// Adds nodes and constants that have their names already.
+    pub fn extend(&self, nodes: Vec<NodeProto>, constants: Vec<TensorProto>) {
+        let mut draft = self.draft.borrow_mut();
+        draft.nodes.extend(nodes);
+        draft.constants.extend(constants);
     }
 
     fn term(&self, name: String, dtype: DType) -> Term<'_> {
