@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from onnx import helper, numpy_helper
 
 OPGAUGE, MODELS = sys.argv[1], Path(sys.argv[2])
 SMOLLM, MINILM = MODELS / "smollm2/model.onnx", MODELS / "minilm/model.onnx"
+KOKORO, FUSED = MODELS / "kokoro/model.onnx", MODELS / "fused"
 #: "The capital of France is", in SmolLM2's vocabulary.
 PROMPT = [504, 3575, 282, 4649, 314]
 
@@ -101,6 +103,78 @@ def minilm_has_no_culprit_but_a_planted_one(work: Path) -> None:
     assert [node["name"] for node in layers["nodes"] if node["status"] != "pass"] == [victim]
 
 
+def every_node_is_measured(path: Path, work: Path, *arguments: str) -> None:
+    nodes = model("layers", path, work, "--as", "f16", *arguments)["nodes"]
+    assert nodes and not ops(nodes, "skipped"), (path, ops(nodes, "skipped"))
+
+
+def the_reference_agrees(path: Path, inputs: Dict[str, Any], work: Path) -> Any:
+    """The reference's first output, once it is known to be near ONNX Runtime's."""
+    data = work / "in/case/test_data_set_0"
+    data.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(path, work / "in/case/model.onnx")
+    session = onnxruntime.InferenceSession(str(path))
+    for position, declared in enumerate(session.get_inputs()):
+        tensor = numpy_helper.from_array(inputs[declared.name], declared.name)
+        onnx.save_tensor(tensor, data / f"input_{position}.pb")
+    command = ["export", "--profile", "onnx", "--cases", work / "in", "--out", work / "out"]
+    subprocess.run([OPGAUGE, *map(str, command)], check=True)
+    ours = numpy_helper.to_array(onnx.load_tensor(work / "out/case/test_data_set_0/output_0.pb"))
+    theirs = session.run(None, inputs)[0]
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    print(f"{path.name}: the reference is {error:.1e} from ONNX Runtime")
+    assert error < 1e-4
+    return ours
+
+
+def minilm_is_followed_after_each_of_onnx_runtimes_tools(work: Path) -> None:
+    ids = np.array([[101, 1996, 3007, 1997, 2605, 2003, 102, 0]])
+    inputs = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+    np.savez(work / "inputs.npz", **inputs)
+    paths = sorted(FUSED.glob("minilm-*.onnx"))
+    assert len(paths) == 8
+    for path in paths:
+        given = ["--inputs", str(work / "inputs.npz")]
+        every_node_is_measured(path, work / path.stem, *given)
+        if "dynamic" in path.name or "static" in path.name:
+            # One activation that rounds to another code moves all that follows, so go node by node.
+            nodes = model("layers", path, work / "on-ort", "--backend", "ort", *given)["nodes"]
+            assert not ops(nodes, "imprecise", "wrong", "error", "skipped"), path
+        else:
+            the_reference_agrees(path, inputs, work)
+
+
+def kokoro_is_followed(work: Path) -> None:
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    speed = np.array([4], np.float32)
+    np.savez(work / "inputs.npz", input_ids=np.array([[0, 50, 83, 0]]), style=style, speed=speed)
+    every_node_is_measured(KOKORO, work / "layers", "--inputs", str(work / "inputs.npz"))
+
+
+def smollm_in_4_bits_picks_onnx_runtimes_tokens(work: Path) -> None:
+    path = FUSED / "smollm2-4-bit.onnx"
+    session = onnxruntime.InferenceSession(str(path))
+    caches = [declared.name for declared in session.get_inputs()[2:]]
+
+    def after(past: List[Any], tokens: List[int]) -> Dict[str, Any]:
+        mask = np.ones((1, past[0].shape[2] + len(tokens)), np.int64)
+        return {"input_ids": np.array([tokens]), "attention_mask": mask, **dict(zip(caches, past))}
+
+    empty = [np.zeros((1, 3, 0, 64), np.float32)] * len(caches)
+    tokens, step = list(PROMPT), after(empty, PROMPT)
+    for _ in range(12):
+        last, (logits, *past) = step, session.run(None, step)
+        tokens.append(int(logits[0, -1].argmax()))
+        step = after(past, tokens[-1:])
+    # All the tokens as one prompt, and then the last step again, from ONNX Runtime's cache.
+    picked = the_reference_agrees(path, after(empty, tokens[:-1]), work)[0].argmax(-1)
+    assert list(picked[len(PROMPT) - 1 :]) == tokens[len(PROMPT) :], (picked, tokens)
+    assert the_reference_agrees(path, last, work).argmax() == tokens[-1]
+    print("Both pick", tokens[len(PROMPT) :])
+    np.savez(work / "inputs.npz", **last)
+    every_node_is_measured(path, work / "layers", "--inputs", str(work / "inputs.npz"))
+
+
 def a_model_of_over_2_gb_is_audited_and_fixed(work: Path) -> None:
     width, depth = 8192, 9
     random = np.random.default_rng(0)
@@ -135,6 +209,9 @@ if __name__ == "__main__":
         lambda work: smollm_is_fixed_for("mindspore-lite@2.0.0", work),
         smollm_overflows_f16_at_a_square,
         minilm_has_no_culprit_but_a_planted_one,
+        minilm_is_followed_after_each_of_onnx_runtimes_tools,
+        kokoro_is_followed,
+        smollm_in_4_bits_picks_onnx_runtimes_tokens,
         a_model_of_over_2_gb_is_audited_and_fixed,
     ]
     for check in checks:

@@ -34,14 +34,23 @@ smoke() {
     cargo test --quiet --workspace --test e2e "vendors::${name%%-*}" -- --ignored
 }
 
-# Leaves all-MiniLM-L6-v2 and an export of SmolLM2-135M in $models, which is kept between runs.
+# download REPOSITORY FILE TARGET: fetches one file of a model, unless TARGET is there.
+download() {
+    [ ! -f "$3" ] || return 0
+    uvx --quiet --from huggingface_hub hf download "$1" "$2" --local-dir "$work/download"
+    mkdir -p "$(dirname "$3")"
+    mv "$work/download/$2" "$3"
+}
+
+# Leaves all-MiniLM-L6-v2, Kokoro and SmolLM2-135M in $models, which is kept between runs.
 real_models() {
     models=${OPGAUGE_MODELS:-$target/models}
-    mkdir -p "$models/minilm"
-    if [ ! -f "$models/minilm/model.onnx" ]; then
-        uvx --quiet --from huggingface_hub hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx --local-dir "$work/minilm"
-        mv "$work/minilm/onnx/model.onnx" "$models/minilm"
-    fi
+    download Xenova/all-MiniLM-L6-v2 onnx/model.onnx "$models/minilm/model.onnx"
+    download onnx-community/Kokoro-82M-v1.0-ONNX onnx/model_quantized.onnx "$models/kokoro/model.onnx"
+    for file in config.json model.safetensors; do
+        download HuggingFaceTB/SmolLM2-135M-Instruct "$file" "$models/smollm2-weights/$file"
+    done
+    python .ci/fused_models.py "$models"
     if [ ! -f "$models/smollm2/model.onnx" ]; then
         uvx --quiet --from optimum --with optimum-onnx,onnxruntime optimum-cli export onnx \
             --model HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation "$work/smollm2"
