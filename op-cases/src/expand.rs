@@ -177,7 +177,7 @@ impl<'r> Expander<'r> {
         let Request { tier, dtypes: wanted, .. } = self.request;
         let is_wanted =
             |dtype: &DType| wanted.as_ref().is_some_and(|wanted| wanted.contains(dtype));
-        let others = DType::ALL.iter().copied().filter(|dtype| !STANDARD.contains(dtype));
+        let others = DType::WITH_STRING.iter().copied().filter(|dtype| !STANDARD.contains(dtype));
         let mut dtypes: Vec<DType> = STANDARD.into_iter().chain(others).collect();
         dtypes.retain(|&dtype| {
             spec.dtypes.contains(&dtype)

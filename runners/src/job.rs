@@ -187,6 +187,10 @@ pub struct Info {
     pub components: BTreeMap<String, String>,
     /// Every node certainly runs on the requested device, as with a CPU engine on the CPU.
     pub always_on_device: bool,
+    /// A model's inputs and outputs may be tensors of strings.
+    pub strings: bool,
+    /// They may be sequences and optionals.
+    pub containers: bool,
     /// Whether the device is only imitated, where the backend's manifest cannot know.
     pub simulated: Option<bool>,
     pub machine: Option<Machine>,

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use opgauge_onnx::{DType, Tensor};
+use opgauge_onnx::{Container, DType, Tensor};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +46,9 @@ pub(crate) struct LoadRequest {
     #[serde(default)]
     pub(crate) dynamic_axes: Vec<Vec<usize>>,
     pub(crate) outputs: Vec<OutputHeader>,
+    /// The inputs and outputs that are not tensors, by name.
+    #[serde(default)]
+    pub(crate) containers: BTreeMap<String, Container>,
     pub(crate) nodes: Vec<NodeHeader>,
     pub(crate) calibration: Vec<Vec<TensorHeader>>,
 }
@@ -142,7 +145,7 @@ pub(crate) fn tensors(
         let dtype = DType::from_code(dtype.into())
             .map_err(|_| invalid(format!("`{name}` has the unknown element type {dtype}")))?;
         let data = blobs.next().ok_or_else(|| invalid(format!("`{name}` has no data")))?;
-        let tensor = Tensor::from_bytes(dtype, shape, data)
+        let tensor = Tensor::from_portable(dtype, shape, data)
             .map_err(|error| invalid(format!("`{name}`: {error}")))?;
         Ok((name, tensor))
     };

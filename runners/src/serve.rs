@@ -221,7 +221,8 @@ impl Context {
         match result {
             Ok(tensors) => {
                 let outputs = tensors.iter().map(|tensor| TensorHeader::of("", tensor)).collect();
-                let blobs: Vec<_> = tensors.iter().map(|tensor| &tensor.bytes()[..]).collect();
+                let data: Vec<_> = tensors.iter().map(Tensor::portable).collect();
+                let blobs: Vec<_> = data.iter().map(|data| &data[..]).collect();
                 self.send(&Reply::Done { outputs, account }, &blobs)
             }
             Err(Fault { kind, message }) => {

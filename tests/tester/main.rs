@@ -57,7 +57,14 @@ fn assert_none(what: &str, findings: &[String]) {
 #[test]
 fn the_standard_tier_catches_seeded_faults() {
     let groups = grouped(Tier::Standard, |cell| cell.op);
-    let ops: Vec<_> = opgauge_reference::operators().filter(|op| is_chosen(op)).collect();
+    // Faults are seeded in lone nodes, and an operator on containers needs other nodes around it.
+    let is_lone = |op: &&str| {
+        opgauge_onnx::signature::versions(op).all(|version| {
+            !version.inputs.iter().chain(&version.outputs).any(|it| version.needs_container(it))
+        })
+    };
+    let ops: Vec<_> =
+        opgauge_reference::operators().filter(|op| is_chosen(op)).filter(is_lone).collect();
     let hunt = |&op: &&'static str| {
         let mut faults: Vec<_> =
             mutants::of(op).into_iter().map(|it| (it, Effect::Missed)).collect();

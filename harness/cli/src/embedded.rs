@@ -36,6 +36,8 @@ impl Engine for Reference {
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
             device: Some("CPU".to_owned()),
             always_on_device: true,
+            strings: true,
+            containers: true,
             ..Info::default()
         })
     }

@@ -1,5 +1,6 @@
 //! Which cells of the ONNX signatures the cases reach. A cell is an operator, one of its versions
-//! in force from opset 7, and a numeric type of its first input.
+//! in force from opset 7, and a numeric type of its first input. Operators that take only strings or
+//! containers there have none.
 
 use std::collections::BTreeSet;
 
@@ -8,26 +9,7 @@ use opgauge_onnx::{DType, signature};
 use serde::Serialize;
 
 /// The operators that opgauge leaves out, by reason.
-const NOT_COVERED: [(&str, &[&str]); 5] = [
-    (
-        "text",
-        &["RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"],
-    ),
-    (
-        "sequences",
-        &[
-            "ConcatFromSequence",
-            "SequenceAt",
-            "SequenceConstruct",
-            "SequenceEmpty",
-            "SequenceErase",
-            "SequenceInsert",
-            "SequenceLength",
-            "SequenceMap",
-            "SplitToSequence",
-        ],
-    ),
-    ("optionals", &["Optional", "OptionalGetElement", "OptionalHasElement"]),
+const NOT_COVERED: [(&str, &[&str]); 2] = [
     (
         "random",
         &[
@@ -108,7 +90,7 @@ impl Coverage {
         };
         let in_scope = signature::operators()
             .filter(|op| not_covered.iter().all(|left_out| left_out.op != *op));
-        let operators: Vec<_> = in_scope.map(tally).collect();
+        let operators: Vec<_> = in_scope.map(tally).filter(|it| it.cells > 0).collect();
         Self {
             cells: operators.iter().map(|operator| operator.cells).sum(),
             tested: operators.iter().map(|operator| operator.tested).sum(),
@@ -127,6 +109,6 @@ mod tests {
         let coverage = Coverage::of([Cell { op: "Sin", version: 22, dtype: DType::BF16 }]);
         let sin = coverage.operators.iter().find(|operator| operator.op == "Sin").unwrap();
         assert_eq!((sin.cells, sin.tested, sin.missing.len()), (7, 1, 6));
-        assert_eq!((coverage.tested, coverage.not_covered.len()), (1, 24));
+        assert_eq!((coverage.tested, coverage.not_covered.len()), (1, 7));
     }
 }

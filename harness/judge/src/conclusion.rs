@@ -1,6 +1,6 @@
 //! From the measured elements of one set of outputs to the verdict on it.
 
-use opgauge_onnx::Tensor;
+use opgauge_onnx::{DType, Tensor};
 
 use crate::{Comparison, Criteria, Expected, Grade, Limit, Measured, Similarity, Verdict};
 
@@ -42,6 +42,13 @@ impl Judgement<'_> {
 
 /// What keeps the outputs from being compared at all.
 fn misfit(expected: &[Expected], got: &[Tensor]) -> Option<String> {
+    // What follows a container of another length cannot be paired.
+    let mut lengths = expected.iter().zip(got).filter(|(expected, _)| expected.opens.is_some());
+    if let Some((expected, got)) = lengths.find(|(expected, got)| expected.to_tensor() != **got)
+        && let (Some(got), [], DType::I64) = (got.values().next(), got.shape(), got.dtype())
+    {
+        return Some(format!("{} is {got}, not {}", expected.name, expected.get(0).value));
+    }
     if expected.len() != got.len() {
         return Some(format!("the backend gave {} outputs, not {}", got.len(), expected.len()));
     }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use opgauge_onnx::{DType, Scalar, Tensor};
+use opgauge_onnx::{Container, DType, Scalar, Tensor};
 
 /// The true values of one output, and how far from each a sound backend may be.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Expected {
     pub requantized: bool,
     /// What else some elements may be, by row-major offset.
     pub alternatives: Vec<(usize, Element)>,
+    /// The container that this is the length of, and the type of the tensors that follow.
+    pub opens: Option<(Container, DType)>,
     /// Unrounded: in f64 for reals that were computed.
     values: Tensor,
     /// Empty if the values were only moved.
@@ -64,6 +66,7 @@ impl Expected {
             compound: false,
             elementwise: false,
             range: None,
+            opens: None,
             requantized: false,
             alternatives: Vec::new(),
             values,

@@ -1,11 +1,13 @@
 //! Takes a model node by node, keeping only the values that later nodes still read.
 //!
 //! The caller computes each node's outputs, so that it can round them, or take them from a backend.
+//! A sequence or an optional is not kept as a value. The nodes that make it are kept instead, and
+//! run again as a part of each node that reads it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto};
+use opgauge_onnx::{Tensor, signature};
 use opgauge_reference::{ErrorModel, Expected, is_decomposable};
 use opgauge_runners::Inputs;
 
@@ -47,6 +49,8 @@ impl Operand {
 pub enum Gap {
     #[error("the value of `{0}` is not known")]
     Operand(String),
+    #[error("it reads or gives a sequence or an optional, and cannot be cut out by itself")]
+    Container,
     #[error(transparent)]
     Reference(#[from] opgauge_reference::Error),
 }
@@ -62,6 +66,10 @@ pub struct Step<'a> {
     pub origin: Origin,
     pub model: &'a ModelProto,
     unknown: Option<&'a str>,
+    /// The nodes that make the containers that it reads, by index. `operands` has theirs too.
+    sources: BTreeMap<usize, &'a NodeProto>,
+    /// The outputs that are containers.
+    containers: Vec<&'a str>,
 }
 
 impl<'a> Step<'a> {
@@ -71,9 +79,20 @@ impl<'a> Step<'a> {
         self.operands.iter().find(|operand| operand.name == *name)
     }
 
-    /// The names of the node's outputs, without the omitted ones.
+    /// The names of the node's outputs, without the omitted ones and the containers.
     pub fn output_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.node.output.iter().map(String::as_str).filter(|name| !name.is_empty())
+        let (names, containers) =
+            (self.node.output.iter().map(String::as_str), self.containers.clone());
+        names.filter(move |name| !name.is_empty() && !containers.contains(name))
+    }
+
+    pub fn has_containers(&self) -> bool {
+        !(self.sources.is_empty() && self.containers.is_empty())
+    }
+
+    /// Whether all that it gives are containers, so that it is examined with the nodes that read them.
+    pub fn is_deferred(&self) -> bool {
+        !self.containers.is_empty() && self.output_names().next().is_none()
     }
 
     /// The node as a model.
@@ -81,8 +100,11 @@ impl<'a> Step<'a> {
         if let Some(name) = self.unknown {
             return Err(Gap::Operand(name.to_owned()));
         }
-        let (nodes, outputs) = (vec![self.node.clone()], &self.node.output);
-        Ok(Piece::new(self.model, nodes, &self.operands, outputs))
+        if self.is_deferred() {
+            return Err(Gap::Container);
+        }
+        let nodes = self.sources.values().copied().chain([self.node]).cloned().collect();
+        Ok(Piece::new(self.model, nodes, &self.operands, &self.output_names().collect::<Vec<_>>()))
     }
 
     /// What the reference says of the node's outputs, leaving out omitted ones.
@@ -92,6 +114,9 @@ impl<'a> Step<'a> {
 
     /// The true outputs, each rounded once to its type.
     pub fn outputs(&self) -> Result<Vec<Tensor>, Gap> {
+        if self.is_deferred() && self.unknown.is_none() {
+            return Ok(Vec::new());
+        }
         // A constant may be a weight too large to compute with.
         let stored = self.node.find_attribute("value").and_then(|value| value.t.as_ref());
         if let Some(stored) = stored.filter(|_| self.node.op_type == "Constant") {
@@ -107,6 +132,8 @@ pub struct Walk<'a> {
     graph: &'a GraphProto,
     next: usize,
     values: HashMap<&'a str, Operand>,
+    /// The step that gives each container.
+    containers: HashMap<&'a str, Step<'a>>,
     last_reader: HashMap<&'a str, usize>,
     sizes: Sizes,
 }
@@ -129,9 +156,16 @@ impl<'a> Walk<'a> {
         graph: &'a GraphProto,
         given: impl IntoIterator<Item = Operand>,
     ) -> Self {
-        let (values, sizes) = Default::default();
-        let mut walk =
-            Self { model, graph, next: 0, values, last_reader: last_readers(graph), sizes };
+        let (values, containers, sizes) = Default::default();
+        let mut walk = Self {
+            model,
+            graph,
+            next: 0,
+            values,
+            containers,
+            last_reader: last_readers(graph),
+            sizes,
+        };
         let dense = graph.initializer.iter().map(|proto| proto.to_tensor());
         let sparse = graph.sparse_initializer.iter().map(|proto| proto.to_tensor());
         let stored = graph.stored_names().zip(dense.chain(sparse));
@@ -147,15 +181,35 @@ impl<'a> Walk<'a> {
         self.next += 1;
         let (mut operands, mut unknown) = (Vec::<Operand>::new(), None);
         let reads = node.reads();
+        let mut sources = BTreeMap::new();
         for &name in &reads {
-            match self.values.get(name) {
-                Some(_) if operands.iter().any(|operand| operand.name == name) => {}
-                Some(operand) => operands.push(operand.clone()),
-                None => unknown = unknown.or(Some(name)),
+            let found = match (self.values.get(name), self.containers.get(name)) {
+                (Some(operand), _) => std::slice::from_ref(operand),
+                (None, Some(giver)) => {
+                    sources.extend(giver.sources.iter().chain([(&giver.index, &giver.node)]));
+                    &giver.operands[..]
+                }
+                (None, None) => {
+                    unknown = unknown.or(Some(name));
+                    continue;
+                }
+            };
+            for operand in found {
+                if operands.iter().all(|known| known.name != operand.name) {
+                    operands.push(operand.clone());
+                }
             }
         }
+        // A source may give tensors too, and those are then computed again.
+        operands
+            .retain(|it| sources.values().all(|node: &&NodeProto| !node.output.contains(&it.name)));
+        let outputs = node.output.iter().enumerate().filter(|&(position, _)| {
+            gives_container(node, position, &|name| self.containers.contains_key(name))
+        });
+        let containers = outputs.map(|(_, name)| name.as_str()).collect();
         for name in reads.into_iter().filter(|name| self.last_reader[name] == index) {
             self.values.remove(name);
+            self.containers.remove(name);
         }
         let read = operands.iter().map(|operand| operand.origin).max().unwrap_or(Origin::Constant);
         let origin = match node.op_type.as_str() {
@@ -163,13 +217,23 @@ impl<'a> Walk<'a> {
             "Shape" | "Size" => operands.first().map_or(read, |operand| operand.extent),
             _ => read,
         };
-        Some(Step { index, node, operands, origin, model: self.model, unknown })
+        Some(Step {
+            index,
+            node,
+            operands,
+            origin,
+            model: self.model,
+            unknown,
+            sources,
+            containers,
+        })
     }
 
     /// Keeps a step's outputs, of which omitted ones are left out.
-    pub fn record(&mut self, step: &Step, outputs: Vec<Tensor>) {
+    pub fn record(&mut self, step: &Step<'a>, outputs: Vec<Tensor>) {
         let guessed = step.operands.iter().any(|operand| operand.guessed);
         let extent = extent(step);
+        self.containers.extend(step.containers.iter().map(|&name| (name, step.clone())));
         for (name, tensor) in step.output_names().zip(outputs) {
             self.bind(Operand { extent, guessed, ..Operand::new(name, tensor, step.origin) });
         }
@@ -227,6 +291,7 @@ fn extent(step: &Step) -> Origin {
         _ if is_decomposable(&step.node.operator()) => usize::MAX,
         _ if !step.node.in_default_domain() => 0,
         "Shape" | "Size" => return Origin::Constant,
+        _ if step.has_containers() => return step.origin,
         "If" | "Loop" | "Scan" => return step.origin,
         "BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow"
         | "MelWeightMatrix" | "NonMaxSuppression" | "NonZero" | "Range" | "Unique" => 0,
@@ -238,6 +303,29 @@ fn extent(step: &Step) -> Origin {
     };
     let sizes = (sizing..step.node.input.len()).filter_map(|at| Some(step.input(at)?.origin));
     sizes.chain(step.operands.iter().map(|it| it.extent)).max().unwrap_or(Origin::Constant)
+}
+
+/// Whether the node's output at `position` is a sequence or an optional, given which names are.
+fn gives_container(node: &NodeProto, position: usize, is_container: &dyn Fn(&str) -> bool) -> bool {
+    let passes_on = |input: usize| node.input.get(input).is_some_and(|name| is_container(name));
+    let of_branch = |graph: &GraphProto| {
+        let Some(output) = graph.output.get(position) else { return false };
+        let mut nodes = graph.node.iter();
+        let giver =
+            nodes.find_map(|it| Some((it, it.output.iter().position(|o| *o == output.name)?)));
+        output.container().is_some()
+            || giver.is_some_and(|(giver, at)| gives_container(giver, at, is_container))
+    };
+    match &*node.operator() {
+        "Identity" => passes_on(0),
+        "Loop" => passes_on(position + 2),
+        "If" => node.subgraphs().any(of_branch),
+        // What it gives may be a tensor, but is just as well examined with the next node.
+        "OptionalGetElement" => true,
+        op => signature::history(op).last().is_some_and(|version| {
+            version.output(position).is_some_and(|formal| version.needs_container(formal))
+        }),
+    }
 }
 
 fn is_random(node: &NodeProto) -> bool {

@@ -13,6 +13,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 SHORT_NAMES = {"float": "f32", "double": "f64", "float16": "f16", "bfloat16": "bf16"}
 PREFIXES = (("float", "f"), ("uint", "u"), ("int", "i"))
+#: The operators of ONNX's other domains that its node tests have.
+OTHERS = """
+    Adagrad Adam ArrayFeatureExtractor Binarizer FlexAttention LabelEncoder Momentum TreeEnsemble
+""".split()
 #: The operators of ONNX Runtime's own that its tools write into models.
 CONTRIB = """
     Attention BiasGelu DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul
@@ -25,10 +29,13 @@ CONTRIB = """
 """.split()
 
 
-def numeric_type(spelling: str) -> str | None:
-    """Turns `tensor(uint8)` into `u8`; strings, complex numbers and containers give None."""
-    name = spelling.removeprefix("tensor(").removesuffix(")")
-    if "(" in name or name.startswith(("string", "complex")):
+def short_type(spelling: str) -> str | None:
+    """Turns `seq(tensor(uint8))` into `seq(u8)`; complex numbers and maps give None."""
+    outer, _, name = spelling.removesuffix(")").partition("(")
+    if outer in ("seq", "optional"):
+        inner = short_type(name)
+        return inner and f"{outer}({inner})"
+    if outer != "tensor" or name.startswith("complex"):
         return None
     if name in SHORT_NAMES:
         return SHORT_NAMES[name]
@@ -64,7 +71,7 @@ def attribute(formal: Any) -> dict[str, Any]:
 def signature(schema: Any) -> dict[str, Any]:
     formals = [*schema.inputs, *schema.outputs]
     types = {
-        formal.type_str: " ".join(sorted(filter(None, map(numeric_type, formal.types))))
+        formal.type_str: " ".join(sorted(filter(None, map(short_type, formal.types))))
         for formal in formals
     }
     row: dict[str, Any] = {
@@ -118,6 +125,8 @@ def write(name: str, schemas: list[Any]) -> None:
 def main() -> None:
     standard = [s for s in onnx.defs.get_all_schemas_with_history() if s.domain == ""]
     write("signatures.jsonl", standard)
+    others = [s for s in onnx.defs.get_all_schemas_with_history() if s.name in OTHERS]
+    write("domains.jsonl", others)
     wanted = {("com.microsoft", name) for name in CONTRIB} | {("", "SimplifiedLayerNormalization")}
     schemas = [s for s in get_all_operator_schema() if (s.domain, s.name) in wanted]
     write("contrib.jsonl", [contrib(schema) for schema in schemas])

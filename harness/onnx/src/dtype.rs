@@ -1,4 +1,4 @@
-//! The numeric element types of ONNX, and their names.
+//! The element types of ONNX, and their names.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -15,16 +15,21 @@ enum Kind {
     Signed,
     Unsigned,
     Bool,
+    /// Numbers that stand for strings.
+    Handle,
 }
 
 macro_rules! dtypes {
     ($($variant:ident, $name:literal, $code:literal, $bits:literal, $since_ir:literal, $kind:expr;)*) => {
-        /// An element type. Bool counts as numeric; strings and complex numbers do not.
+        /// An element type. Bool counts as numeric, and complex numbers are not covered.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum DType { $($variant),* }
 
         impl DType {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            /// The numeric types, and last of all `String`.
+            pub const WITH_STRING: &[Self] = &[$(Self::$variant),*];
+            /// The numeric types.
+            pub const ALL: &[Self] = Self::WITH_STRING.split_at(Self::WITH_STRING.len() - 1).0;
 
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
@@ -80,14 +85,14 @@ dtypes! {
     U4, "u4", 21, 4, 10, Kind::Unsigned;
     I2, "i2", 26, 2, 13, Kind::Signed;
     U2, "u2", 25, 2, 13, Kind::Unsigned;
+    String, "string", 8, 64, 3, Kind::Handle;
 }
 
 impl DType {
     /// The type with this number in `TensorProto.data_type`.
     pub fn from_code(code: i64) -> Result<Self, Error> {
-        let known = Self::ALL.iter().find(|dtype| i64::from(dtype.code()) == code);
+        let known = Self::WITH_STRING.iter().find(|dtype| i64::from(dtype.code()) == code);
         known.copied().ok_or_else(|| match code {
-            8 => Error::NotCovered("string tensors are not covered".into()),
             14 | 15 => Error::NotCovered("complex tensors are not covered".into()),
             _ => malformed!("{code} is not an ONNX element type"),
         })
@@ -117,13 +122,13 @@ impl DType {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned)
     }
 
-    /// The values of an integer type or of bool.
+    /// The values of an integer type, of bool, or of the handles of strings.
     #[inline]
     pub const fn integer_range(self) -> Option<RangeInclusive<i128>> {
         match self.kind() {
             Kind::Float(_) => None,
             Kind::Signed => Some(-(1 << (self.bits() - 1))..=(1 << (self.bits() - 1)) - 1),
-            Kind::Unsigned => Some(0..=(1 << self.bits()) - 1),
+            Kind::Unsigned | Kind::Handle => Some(0..=(1 << self.bits()) - 1),
             Kind::Bool => Some(0..=1),
         }
     }
@@ -163,9 +168,9 @@ impl FromStr for DType {
                 .replace("uint", "u")
                 .replace("int", "i"),
         };
-        Self::ALL.iter().copied().find(|dtype| dtype.name() == short).ok_or_else(|| {
-            let names = Self::ALL.iter().map(|dtype| dtype.name());
-            malformed!("`{text}` is not a numeric type{}", did_you_mean(&short, names))
+        Self::WITH_STRING.iter().copied().find(|dtype| dtype.name() == short).ok_or_else(|| {
+            let names = Self::WITH_STRING.iter().map(|dtype| dtype.name());
+            malformed!("`{text}` is not an element type{}", did_you_mean(&short, names))
         })
     }
 }

@@ -8,7 +8,7 @@ pub enum Error {
     /// The data breaks the format's rules, or one of our limits.
     #[error("{0}")]
     Malformed(String),
-    /// The data is valid ONNX of a kind that opgauge does not cover, such as strings.
+    /// The data is valid ONNX of a kind that opgauge does not cover, such as complex numbers.
     #[error("{0}")]
     NotCovered(String),
     #[error(transparent)]

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::error::{at, malformed};
 use crate::limits::MAX_PROTOBUF_BYTES;
 use crate::proto::text::Layout;
-use crate::proto::{Message, ModelProto, TensorProto, ValueInfoProto};
-use crate::{FileError, Tensor, file, model};
+use crate::proto::{ContainerProto, Message, ModelProto, TensorProto, ValueInfoProto};
+use crate::{Container, Error, FileError, Tensor, container, file, model};
 
 pub const MODEL_FILE: &str = "model.onnx";
 
-/// One feed of a model, in the order of the graph's inputs and outputs.
+/// One feed of a model, in the order of the graph's inputs and outputs. Containers are flat.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DataSet {
     pub inputs: Vec<(String, Tensor)>,
@@ -40,9 +40,9 @@ pub fn data_set_path(folder: &Path, index: usize) -> PathBuf {
 
 /// Reads every data set in `folder`, for the model that it holds.
 pub fn read_data_sets(folder: &Path, model: &ModelProto) -> Result<Vec<DataSet>, FileError> {
-    // Files of sequences and optionals hold other messages, which must not be read as tensors.
+    // Files of maps hold other messages, which must not be read as tensors.
     let mut declared = model.graph.input.iter().chain(&model.graph.output);
-    at(&folder.join(MODEL_FILE), || declared.try_for_each(|value| value.dtype().map(drop)))?;
+    at(&folder.join(MODEL_FILE), || declared.try_for_each(|value| value.element_type().map(drop)))?;
     let sets = numbered(folder, "test_data_set_", "")?;
     if sets.is_empty() {
         return Err(malformed!("it has no test_data_set_0 folder").in_file(folder));
@@ -98,6 +98,11 @@ fn bind(
         )
         .in_file(folder));
     }
+    // The two kinds of file cannot be told apart, so with a container only the position can pair them.
+    if declared.iter().any(|value| value.container().is_some()) {
+        let values = declared.iter().zip(paths).map(|(value, path)| read_value(path, value));
+        return Ok(values.collect::<Result<Vec<_>, _>>()?.concat());
+    }
     let tensors = paths.iter().map(|path| read_tensor(path)).collect::<Result<Vec<_>, _>>()?;
     let by_name: Option<Vec<_>> = declared
         .iter()
@@ -110,6 +115,55 @@ fn bind(
         Ok((value.name.clone(), tensor.clone()))
     });
     bound.collect()
+}
+
+/// Reads the file of one input or output. A container comes back flat.
+fn read_value(path: &Path, declared: &ValueInfoProto) -> Result<Vec<(String, Tensor)>, FileError> {
+    let Some((container, item)) = declared.container() else {
+        let tensor = read_tensor(path)?.1;
+        at(path, || declared.admit(&tensor))?;
+        return Ok(vec![(declared.name.clone(), tensor)]);
+    };
+    let bytes = file::read(path, MAX_PROTOBUF_BYTES)?;
+    at(path, || {
+        let proto: ContainerProto =
+            model::decode_message(bytes, Layout::Container, "an ONNX sequence or optional")?;
+        let protos = match container {
+            Container::Sequence => Some(&proto.tensors),
+            Container::Optional => Some(&proto.tensors).filter(|tensors| !tensors.is_empty()),
+            Container::OptionalSequence => proto.sequences.first().map(|it| &it.tensors),
+        };
+        let tensor = |proto: &TensorProto| {
+            let tensor = proto.to_tensor()?;
+            item.admit_item(&tensor).map(|()| tensor)
+        };
+        let items = protos.map(|protos| protos.iter().map(tensor).collect()).transpose()?;
+        Ok(container::flatten(&declared.name, items))
+    })
+}
+
+/// The content of the file of each value in `flat`, which has the containers of `declared`.
+fn encoded(flat: &[(String, Tensor)], declared: &[ValueInfoProto]) -> Result<Vec<Vec<u8>>, Error> {
+    let (mut files, mut rest) = (Vec::new(), flat);
+    while let Some((name, tensor)) = rest.first() {
+        let mut containers = declared.iter().filter_map(ValueInfoProto::container);
+        let Some((kind, item)) = containers.find(|it| container::length_name(&it.1.name) == *name)
+        else {
+            files.push(TensorProto::new(name, tensor).encode_to_vec());
+            rest = &rest[1..];
+            continue;
+        };
+        let items = container::items(rest, &item.name)?;
+        let tensors: Vec<_> = items.iter().flatten().map(|it| TensorProto::new("", it)).collect();
+        rest = &rest[1 + tensors.len()..];
+        let mut proto = ContainerProto { elem_type: 1, tensors, ..ContainerProto::default() };
+        if kind == Container::OptionalSequence {
+            let sequences = items.map(|_| proto).into_iter().collect();
+            proto = ContainerProto { elem_type: 3, sequences, ..ContainerProto::default() };
+        }
+        files.push(ContainerProto { name: item.name, ..proto }.encode_to_vec());
+    }
+    Ok(files)
 }
 
 /// The entries named `PREFIX<number>SUFFIX`, in numeric order.
@@ -130,9 +184,10 @@ fn numbered(folder: &Path, prefix: &str, suffix: &str) -> Result<Vec<PathBuf>, F
 pub fn write(folder: &Path, model: &ModelProto, sets: &[DataSet]) -> Result<(), FileError> {
     for (index, set) in sets.iter().enumerate() {
         let set_folder = data_set_path(folder, index);
-        for (role, tensors) in [("input", &set.inputs), ("output", &set.outputs)] {
-            for (position, (name, tensor)) in tensors.iter().enumerate() {
-                write_tensor(&set_folder.join(format!("{role}_{position}.pb")), name, tensor)?;
+        let inputs = ("input", &set.inputs, &model.graph.input);
+        for (role, flat, declared) in [inputs, ("output", &set.outputs, &model.graph.output)] {
+            for (position, bytes) in at(folder, || encoded(flat, declared))?.iter().enumerate() {
+                file::write(&set_folder.join(format!("{role}_{position}.pb")), bytes)?;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Internal to opgauge: ONNX types, rounding, tensors, files and operator signatures.
 
+pub mod container;
 mod dtype;
 mod error;
 mod external;
@@ -13,10 +14,12 @@ mod packing;
 pub mod proto;
 mod scalar;
 pub mod signature;
+pub mod strings;
 mod suggest;
 mod tensor;
 
 pub use bytes::Bytes;
+pub use container::Container;
 pub use dtype::DType;
 pub use error::{Error, FileError};
 pub use float::{FloatFormat, power_of_two};

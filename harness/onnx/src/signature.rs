@@ -1,6 +1,7 @@
 //! The facts of every operator version: parameters, types and defaults.
 //!
-//! The table has ONNX's default domain and ONNX Runtime's contrib operators, and
+//! The table has ONNX's default domain, a few operators of its other domains, and ONNX Runtime's
+//! contrib operators.
 //! `scripts/signatures.py` writes it. An operator's name is its `op_type`, with its domain in front
 //! where ONNX has an operator of that name too: `MatMulNBits`, but `com.microsoft.Attention`.
 
@@ -10,11 +11,11 @@ use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
 
 use foldhash::HashMap;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use crate::error::malformed;
 use crate::proto::{AttributeKind, AttributeValue};
-use crate::{DType, Error, did_you_mean};
+use crate::{Container, DType, Error, did_you_mean};
 
 /// The oldest opset that opgauge tests.
 pub const MIN_OPSET: i64 = 7;
@@ -44,9 +45,41 @@ pub struct Signature {
     pub inputs: Vec<Parameter>,
     pub outputs: Vec<Parameter>,
     pub attributes: Vec<Attribute>,
-    /// The numeric types that each type variable allows.
-    #[serde(deserialize_with = "type_sets")]
-    pub types: BTreeMap<String, Vec<DType>>,
+    /// What each type variable allows.
+    pub types: BTreeMap<String, Types>,
+}
+
+/// A set of types, which the table spells as `f32 string seq(f32) optional(seq(f32))`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "&str")]
+pub struct Types {
+    /// The tensors of numbers.
+    pub numeric: Vec<DType>,
+    /// The tensors of strings, and the containers.
+    others: Vec<(Option<Container>, DType)>,
+}
+
+impl From<&str> for Types {
+    fn from(names: &str) -> Self {
+        let mut types = Self::default();
+        for name in names.split(' ') {
+            let (outer, inner) = name.trim_end_matches(')').rsplit_once('(').unwrap_or(("", name));
+            let container = match outer {
+                "" => None,
+                "seq" => Some(Container::Sequence),
+                "optional" => Some(Container::Optional),
+                _ => Some(Container::OptionalSequence),
+            };
+            match DType::WITH_STRING.iter().copied().find(|dtype| dtype.name() == inner) {
+                Some(dtype) if container.is_none() && dtype != DType::String => {
+                    types.numeric.push(dtype)
+                }
+                dtype => types.others.extend(dtype.map(|dtype| (container, dtype))),
+            }
+        }
+        types.numeric.sort();
+        types
+    }
 }
 
 /// An input or an output.
@@ -117,7 +150,22 @@ impl Signature {
 
     /// The numeric types that a parameter allows.
     pub fn dtypes(&self, parameter: &Parameter) -> &[DType] {
-        self.types.get(&parameter.variable).map_or(&[], Vec::as_slice)
+        self.types.get(&parameter.variable).map_or(&[], |types| &types.numeric)
+    }
+
+    /// Whether a parameter allows tensors of `dtype`, by themselves or in this container.
+    pub fn takes(&self, parameter: &Parameter, container: Option<Container>, dtype: DType) -> bool {
+        self.types.get(&parameter.variable).is_some_and(|types| {
+            (container.is_none() && types.numeric.contains(&dtype))
+                || types.others.contains(&(container, dtype))
+        })
+    }
+
+    /// Whether a parameter allows containers and no plain tensor.
+    pub fn needs_container(&self, parameter: &Parameter) -> bool {
+        self.types.get(&parameter.variable).is_some_and(|Types { numeric, others }| {
+            numeric.is_empty() && others.iter().all(|(container, _)| container.is_some())
+        })
     }
 
     /// The types of the first input, or of the output if there is no input.
@@ -130,15 +178,6 @@ fn parameter_at(parameters: &[Parameter], position: usize) -> Option<&Parameter>
     parameters.get(position).or(parameters.last().filter(|last| last.arity == Arity::Variadic))
 }
 
-fn type_sets<'de, D: Deserializer<'de>>(sets: D) -> Result<BTreeMap<String, Vec<DType>>, D::Error> {
-    let listed = |names: &str| {
-        let names: Vec<_> = names.split(' ').collect();
-        DType::ALL.iter().copied().filter(|dtype| names.contains(&dtype.name())).collect()
-    };
-    let sets = BTreeMap::<String, &str>::deserialize(sets)?;
-    Ok(sets.into_iter().map(|(variable, names)| (variable, listed(names))).collect())
-}
-
 /// An operator's lines of the table, parsed on first use.
 #[derive(Default)]
 struct History {
@@ -149,7 +188,9 @@ struct History {
 
 static TABLE: LazyLock<HashMap<&str, History>> = LazyLock::new(|| {
     let mut table = HashMap::<_, History>::default();
-    let standard = include_str!("../data/signatures.jsonl").lines().map(|line| (line, false));
+    let standard =
+        [include_str!("../data/signatures.jsonl"), include_str!("../data/domains.jsonl")];
+    let standard = standard.into_iter().flat_map(str::lines).map(|line| (line, false));
     let contrib = include_str!("../data/contrib.jsonl").lines().map(|line| (line, true));
     for (line, is_contrib) in standard.chain(contrib) {
         let op = line.split('"').nth(3).expect("each line opens with its operator");
@@ -248,7 +289,7 @@ mod tests {
     fn every_line_of_the_table_parses() {
         let (contrib, standard): (Vec<_>, Vec<_>) =
             operators().flat_map(history).partition(|version| version.is_contrib());
-        assert_eq!(standard.len(), 645);
+        assert_eq!(standard.iter().filter(|version| version.domain.is_empty()).count(), 645);
         assert!(!contrib.is_empty() && contrib.iter().all(|version| version.since == 1));
     }
 

@@ -1,4 +1,4 @@
-//! A dense tensor of any numeric type, cheap to clone.
+//! A dense tensor of any type, cheap to clone.
 
 use bytes::Bytes;
 
@@ -184,7 +184,11 @@ fn check_length(dtype: DType, shape: &[usize], needed: usize, given: usize) -> R
 impl std::fmt::Debug for Tensor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 32;
-        let values: Vec<_> = self.values().take(SHOWN).map(|value| value.to_string()).collect();
+        let shown = |offset| match self.dtype {
+            DType::String => crate::strings::quoted(self.bits(offset)),
+            _ => self.get(offset).to_string(),
+        };
+        let values: Vec<_> = (0..self.len().min(SHOWN)).map(shown).collect();
         let more = if self.len() > SHOWN { ", …" } else { "" };
         write!(f, "{}{:?} [{}{more}]", self.dtype, self.shape, values.join(", "))
     }

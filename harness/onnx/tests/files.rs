@@ -273,3 +273,42 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn strings_survive_a_file_and_the_trip_to_another_process() {
+    let texts: [&[u8]; 4] = [b"", "naïve".as_bytes(), b"\xff\0", "naïve".as_bytes()];
+    let tensor = Tensor::from_strings(vec![2, 2], texts).unwrap();
+    let proto = TensorProto::new("t", &tensor);
+    assert_eq!(proto.string_data, texts);
+    assert_eq!(proto.to_tensor().unwrap(), tensor);
+    let sent = tensor.portable();
+    assert_eq!(sent[..14], *b"\0\0\0\0\x06\0\0\0na\xc3\xafve");
+    let received = |end: usize| Tensor::from_portable(DType::String, vec![2, 2], sent.slice(..end));
+    assert_eq!(received(sent.len()).unwrap(), tensor);
+    assert!((0..sent.len()).all(|end| received(end).is_err()));
+}
+
+#[test]
+fn containers_in_a_test_folder_are_read_back_and_nothing_differs_from_empty() {
+    use opgauge_onnx::Container::{Optional, OptionalSequence, Sequence};
+    use opgauge_onnx::container::flatten;
+    let values = [
+        (Sequence, Some(vec![weights(), Tensor::scalar(DType::F32, 1)])),
+        (Sequence, Some(Vec::new())),
+        (Optional, Some(vec![weights()])),
+        (Optional, None),
+        (OptionalSequence, Some(vec![weights()])),
+        (OptionalSequence, Some(Vec::new())),
+        (OptionalSequence, None),
+    ];
+    let (mut model, mut inputs) = (adder(), vec![("x".to_owned(), weights())]);
+    for (index, (container, items)) in values.into_iter().enumerate() {
+        let name = format!("c{index}");
+        inputs.extend(flatten(&name, items));
+        let r#type = Some(container.of(DType::F32));
+        model.graph.input.push(ValueInfoProto { r#type, ..ValueInfoProto::untyped(name) });
+    }
+    let (root, set) = (tempfile::tempdir().unwrap(), DataSet { inputs, outputs: Vec::new() });
+    folder::write(root.path(), &model, std::slice::from_ref(&set)).unwrap();
+    assert_eq!(folder::read_data_sets(root.path(), &model).unwrap(), [set]);
+}

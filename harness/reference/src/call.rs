@@ -1,6 +1,6 @@
 //! What a kernel is given: one node's inputs and attributes, checked against its signature.
 
-use opgauge_onnx::proto::{AttributeValue, GraphProto, NodeProto};
+use opgauge_onnx::proto::{AttributeProto, AttributeValue, GraphProto, NodeProto};
 use opgauge_onnx::signature::{Arity, Signature};
 use opgauge_onnx::{DType, Scalar, Tensor, did_you_mean};
 
@@ -138,6 +138,11 @@ impl<'a> Call<'a> {
         self.integers(name)?.ok_or_else(|| invalid!("`{name}` is missing"))
     }
 
+    /// An attribute as the model has it, for kinds and bytes that [`Self::attribute`] cannot give.
+    pub fn raw_attribute(&self, name: &str) -> Option<&'a AttributeProto> {
+        self.node.find_attribute(name)
+    }
+
     pub fn graph(&self, name: &str) -> Result<&'a GraphProto> {
         let graph = self.node.find_attribute(name).and_then(|attribute| attribute.g.as_ref());
         graph.ok_or_else(|| invalid!("attribute `{name}` is missing"))
@@ -184,13 +189,15 @@ impl<'a> Call<'a> {
         }
         let mut bound = Vec::new();
         for (position, value) in self.inputs.iter().enumerate() {
-            let Some(dtype) = value.as_ref().map(Value::dtype) else { continue };
+            let Some(value) = value else { continue };
+            let (container, dtype) = (value.container(), value.dtype());
             let parameter =
                 signature.input(position).ok_or_else(|| invalid!("it has too many inputs"))?;
             let name = &parameter.name;
             require!(
-                signature.dtypes(parameter).contains(&dtype),
-                "input `{name}` cannot be {dtype} in this opset"
+                signature.takes(parameter, container, dtype),
+                "input `{name}` cannot be {}{dtype} in this opset",
+                if container.is_some() { "a sequence or an optional of " } else { "" }
             );
             bound.push((&parameter.variable, dtype));
             let first =

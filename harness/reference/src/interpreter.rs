@@ -5,9 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use opgauge_onnx::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
 use opgauge_onnx::signature::{self, MIN_OPSET, Signature};
-use opgauge_onnx::{Tensor, did_you_mean};
+use opgauge_onnx::{Tensor, container, did_you_mean};
 
 use crate::arithmetic::Math;
+use crate::boundary::{self, Output};
 use crate::call::Call;
 use crate::error::{Result, covers, invalid, require};
 use crate::propagation::{Trial, quantized};
@@ -33,17 +34,13 @@ pub(crate) struct Scope<'a> {
 }
 
 /// The graph's outputs, each with the bound of the node that gave it.
-pub(crate) fn run(
-    model: &ModelProto,
+pub(crate) fn run<'m>(
+    model: &'m ModelProto,
     inputs: &[(String, Tensor)],
     math: &Math,
     trial: &Trial,
-) -> Result<Vec<Value>> {
-    for declared in model.graph.fed_inputs() {
-        let given = inputs.iter().find(|(name, _)| *name == declared.name);
-        declared
-            .admit(&given.ok_or_else(|| invalid!("input `{}` has no data", declared.name))?.1)?;
-    }
+) -> Result<Vec<Output<'m>>> {
+    let inputs = boundary::inputs(&model.graph, inputs, math.model)?;
     let scope = Scope {
         model,
         math,
@@ -54,10 +51,7 @@ pub(crate) fn run(
         outer: None,
         values: HashMap::new(),
     };
-    let inputs = inputs
-        .iter()
-        .map(|(name, tensor)| (name.as_str(), Value::stored(tensor.clone(), math.model)));
-    scope.run_graph(&model.graph, inputs.collect())
+    boundary::outputs(&model.graph, scope.run_graph(&model.graph, inputs)?, math.model)
 }
 
 /// Gives `work` a node by itself, as its kernel would get it when true values alone are wanted.
@@ -91,8 +85,9 @@ impl<'a> Scope<'a> {
 
     /// What the backend gave for a value, if that is one of the model's outputs.
     pub fn answer(&self, name: &str) -> Option<&'a Tensor> {
-        let position = self.model.graph.output.iter().position(|output| output.name == name);
-        self.trial.reader.answer.get(position.filter(|_| self.depth == 0)?)
+        let answer = self.trial.reader.answer;
+        let names = container::names(&self.model.graph.output, answer);
+        answer.get(names.iter().position(|known| known == name).filter(|_| self.depth == 0)?)
     }
 
     pub fn carry(&self, value: Value) -> Result<Value> {
@@ -118,8 +113,10 @@ impl<'a> Scope<'a> {
         let declared = graph.fed_inputs();
         let (needed, given) = (declared.len(), inputs.len());
         require!(needed == given, "its subgraph takes {needed} inputs, not {given}");
-        let names = declared.iter().map(|input| input.name.as_str());
-        self.nested(self.opset, Some(self))?.run_graph(graph, names.zip(inputs).collect())
+        let inputs = declared.iter().zip(inputs).map(|(declared, value)| {
+            Ok((declared.name.as_str(), boundary::as_declared(declared, value)?))
+        });
+        self.nested(self.opset, Some(self))?.run_graph(graph, inputs.collect::<Result<_>>()?)
     }
 
     fn nested<'b>(&'b self, opset: Option<i64>, outer: Option<&'b Scope<'b>>) -> Result<Scope<'b>> {
@@ -248,7 +245,7 @@ impl<'a> Scope<'a> {
             let hint = did_you_mean(op, signature::operators());
             return Err(Error::Unsupported(format!("it is not an ONNX operator{hint}")));
         };
-        if signature.until < MIN_OPSET {
+        if node.in_default_domain() && signature.until < MIN_OPSET {
             return Err(Error::Unsupported(format!(
                 "versions retired before opset {MIN_OPSET} are not covered"
             )));

@@ -7,6 +7,7 @@
 //! To add an operator, write a kernel in its family's file and add a line to that file's table.
 
 mod arithmetic;
+mod boundary;
 mod call;
 mod choices;
 mod error;

@@ -11,7 +11,8 @@ use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use crate::arithmetic::{Choice, Math, Num};
-use crate::error::{Result, require};
+use crate::boundary::Output;
+use crate::error::Result;
 use crate::readings::Reader;
 use crate::value::Value;
 use crate::{ErrorModel, Expected, interpreter, ops, output};
@@ -33,14 +34,17 @@ pub(crate) fn outputs(
     let math = Math::new(errors);
     let steady = Mutex::default();
     let nominal = Trial::nominal(&steady, reader);
-    let values = interpreter::run(model, inputs, &math, &nominal)?;
+    let flat = interpreter::run(model, inputs, &math, &nominal)?;
+    let values: Vec<_> = flat.iter().map(|output| output.value.clone()).collect();
     let propagated = nominal.carried_error.into_inner();
     let requantized = nominal.carried_steps.into_inner();
     let mut spreads = vec![Vec::new(); values.len()];
     if propagated {
         for draws in [Draws::PerElement, Draws::PerStep] {
             let rerun = |index| {
-                interpreter::run(model, inputs, &math, &Trial::new(draws, index, &steady, reader))
+                let trial = Trial::new(draws, index, &steady, reader);
+                let flat = interpreter::run(model, inputs, &math, &trial)?;
+                Ok(flat.into_iter().map(|output| output.value).collect())
             };
             let group = group_spreads(&values, requantized, rerun);
             for (spread, group) in spreads.iter_mut().zip(group) {
@@ -52,16 +56,12 @@ pub(crate) fn outputs(
     let elementwise = model.graph.node.iter().all(|node| ops::is_elementwise(&node.operator()))
         && model.graph.initializer.iter().flat_map(|weights| &weights.dims).all(|&dim| dim == 1);
     let outputs =
-        model.graph.output.iter().zip(values).zip(spreads).map(|((declared, value), spread)| {
-            let (name, dtype) = (&declared.name, value.dtype());
-            let declared_dtype = declared.dtype()?.unwrap_or(dtype);
-            require!(
-                declared_dtype == dtype,
-                "output `{name}` is declared {declared_dtype}, but its node gives {dtype}"
-            );
-            let producer = model.graph.node.iter().find(|node| node.output.contains(name));
+        flat.into_iter().zip(spreads).map(|(Output { declared, name, value, opens }, spread)| {
+            let producer =
+                model.graph.node.iter().find(|node| node.output.contains(&declared.name));
             let range = producer.and_then(|node| ops::find(&node.operator())?.range.clone());
-            let mut expected = output::expected(name, &value, errors, &spread);
+            let mut expected = output::expected(&name, &value, errors, &spread);
+            expected.opens = opens;
             expected.requantized = requantized;
             expected.compound = propagated || math.has_summed();
             expected.elementwise = elementwise;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opgauge_onnx::{DType, Scalar, Tensor};
+use opgauge_onnx::{Container, DType, Scalar, Tensor};
 use rayon::prelude::*;
 
 use crate::arithmetic::{Choice, Num, Working};
@@ -57,6 +57,8 @@ enum Store {
     /// Inputs and weights stay as they were stored, at a sixth of the size.
     Stored(Tensor, Working),
     Computed(Arc<Vec<Num>>),
+    /// No elements of its own. An optional that holds nothing has no list.
+    Container(Container, Option<Arc<[Value]>>),
 }
 
 #[inline(never)]
@@ -94,6 +96,29 @@ impl Value {
 
     fn of(dtype: DType, shape: Vec<usize>, store: Store) -> Self {
         Self { dtype, shape, store, choices: None, in_steps: false }
+    }
+
+    /// A container of tensors of `dtype`. Only kernels whose signature allows one are given it, and
+    /// to all else it looks like an empty tensor.
+    pub fn holding(container: Container, dtype: DType, items: Option<Vec<Self>>) -> Result<Self> {
+        for item in items.iter().flatten() {
+            require!(item.container().is_none(), "a container can hold only tensors");
+            require!(item.dtype == dtype, "a container of {dtype} cannot hold {}", item.dtype);
+        }
+        Ok(Self::of(dtype, vec![0], Store::Container(container, items.map(Arc::from))))
+    }
+
+    /// `None` for a tensor.
+    pub fn container(&self) -> Option<Container> {
+        if let Store::Container(container, _) = self.store { Some(container) } else { None }
+    }
+
+    /// The tensors of a container, or a tensor by itself. `None` for an optional with nothing.
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.store {
+            Store::Container(_, items) => items.as_deref(),
+            _ => Some(std::slice::from_ref(self)),
+        }
     }
 
     /// From row-major elements. Call `shape::checked_count` before making many.
@@ -204,6 +229,7 @@ impl Value {
                 )
             }
             Store::Stored(tensor, working) => decoded(tensor, *working, offset),
+            Store::Container(..) => unreachable!("a container has no elements"),
         }
     }
 

@@ -3,10 +3,10 @@
 use opgauge_onnx::limits::MAX_RANK;
 use opgauge_onnx::{DType, Scalar, Tensor};
 
-use super::Random;
 use super::draw::{Draw, Target};
 use super::limits::{self, Interval, Limits};
 use super::put::Put;
+use super::{Random, words};
 use crate::fault::Fault;
 use crate::format::input::{DRAW_KEYS, INPUT_KEYS};
 use crate::format::number;
@@ -24,6 +24,8 @@ enum Order {
 
 pub(crate) struct Recipe {
     pub shape: Vec<usize>,
+    /// That of `target`, except that strings are drawn as their handles.
+    dtype: DType,
     target: Target,
     draw: Draw,
     /// How many times in a row each value appears.
@@ -37,6 +39,9 @@ pub(crate) struct Recipe {
 impl Recipe {
     /// Reads a table of input keys, or a literal number or list. The table's own `domain` wins.
     pub fn read(item: &Item, dtype: DType, domain: Option<&Item>) -> Result<Self, Fault> {
+        if dtype == DType::String {
+            return Ok(Self { dtype, ..Self::read(&words::as_handles(item)?, DType::U64, None)? });
+        }
         let no_keys = Table::default();
         let is_table = matches!(item.value, Value::Table(_));
         let table = if is_table { item.fields(&[INPUT_KEYS, DRAW_KEYS])? } else { &no_keys };
@@ -102,6 +107,7 @@ impl Recipe {
             order: table.read("sort", |item| item.choice(&orders))?,
             puts: puts.iter().map(|put| Put::read(put, dtype, &shape)).collect::<Result<_, _>>()?,
             shape,
+            dtype,
             target,
             draw,
         })
@@ -141,7 +147,7 @@ impl Recipe {
             }
         }
         self.puts.iter().for_each(|put| put.apply(&mut bits, &self.shape));
-        Tensor::from_bits(dtype, self.shape.clone(), bits).expect("the shape has been checked")
+        Tensor::from_bits(self.dtype, self.shape.clone(), bits).expect("the shape has been checked")
     }
 }
 

@@ -166,6 +166,10 @@ impl Spec {
             return Err(place.mistake(format!("`{label}` is too long for an id")).help(help));
         }
         let (mut opsets, mut dtypes) = (Vec::from_iter(OPSETS), DType::ALL.to_vec());
+        // Only a case that names strings gets them.
+        let names_string =
+            |entry: &Entry| entry.item.one_or_many().iter().any(|it| it.is("string"));
+        dtypes.extend(narrowing.iter().any(names_string).then_some(DType::String));
         let mut named_dtypes = Vec::new();
         for Entry { key, item, .. } in &narrowing {
             if &**key == "opsets" {

@@ -63,7 +63,13 @@ impl Builder<'_> {
             }
             AttributeKind::Graph => AttributeValue::Graph(Box::new(self.subgraph(item)?)),
             AttributeKind::TypeProto => {
-                return Err(item.place.mistake("sequences and optionals are not covered").into());
+                let tp = self.declared(&format!("type: {}", item.text()?), item)?.r#type;
+                return Ok(AttributeProto {
+                    name: name.into(),
+                    r#type: kind as i32,
+                    tp,
+                    ..Default::default()
+                });
             }
         };
         Ok(AttributeProto::new(name, value))

@@ -58,16 +58,21 @@ impl<'i> Draft<'i> {
         formal: &Parameter,
         inputs: &[(String, Option<DType>)],
     ) -> Option<DType> {
+        if self.version.needs_container(formal) {
+            return None;
+        }
         let from_attribute = |attribute: &AttributeProto| match attribute.name.as_str() {
             name if TYPE_ATTRIBUTES.contains(&name) => DType::from_code(attribute.i?).ok(),
             "value" => DType::from_code(attribute.t.as_ref()?.data_type.into()).ok(),
-            "value_float" | "value_floats" => Some(DType::F32),
-            "value_int" | "value_ints" => Some(DType::I64),
+            "value_float" | "value_floats" | "values_floats" => Some(DType::F32),
+            "value_int" | "value_ints" | "values_int64s" => Some(DType::I64),
+            "value_string" | "value_strings" | "values_strings" => Some(DType::String),
             _ => None,
         };
         let stated = self.attributes.iter().find_map(from_attribute).filter(|_| position == 0);
         let unstated = || match (self.version.dtypes(formal), self.version.op_type()) {
             ([only], _) => Some(*only),
+            ([], _) => Some(DType::String),
             (_, "QuantizeLinear") => Some(DType::U8),
             (_, "DequantizeLinear") => inputs.get(1)?.1,
             (_, "EyeLike") => inputs.first()?.1,

@@ -211,6 +211,11 @@ pub(crate) fn may_take(spec: &Spec, opset: i64, dtype: DType) -> bool {
     };
     signature::in_force(op, opset).is_none_or(|version| {
         let is_optional = |input: &signature::Parameter| input.arity == signature::Arity::Optional;
-        version.inputs.first().is_some_and(is_optional) || version.primary_dtypes().contains(&dtype)
+        version.inputs.first().is_some_and(is_optional)
+            || version
+                .inputs
+                .first()
+                .or(version.outputs.first())
+                .is_some_and(|first| version.takes(first, None, dtype))
     })
 }

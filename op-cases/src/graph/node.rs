@@ -144,7 +144,7 @@ impl<'a> Builder<'a> {
     ) -> Result<(), Fault> {
         let Draft { version, place, .. } = *draft;
         let (op, name) = (&version.op, &formal.name);
-        if !version.dtypes(formal).contains(&dtype) {
+        if !version.takes(formal, None, dtype) {
             let message =
                 format!("{op} does not take {dtype} for `{name}` at opset {}", self.cell.opset);
             let mistake = place.mistake(message).help("change the type, or narrow `opsets`");
@@ -171,6 +171,7 @@ impl<'a> Builder<'a> {
         draft.dtype_of(formal).unwrap_or_else(|| match allowed {
             [only] => *only,
             [I32, I64] => I64,
+            [] if draft.version.takes(formal, None, DType::String) => DType::String,
             _ if position == 0 => own,
             _ => {
                 let mut choices = [own, F32, U8, I64].into_iter().filter(|t| allowed.contains(t));

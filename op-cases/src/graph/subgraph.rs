@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use opgauge_onnx::DType;
 use opgauge_onnx::proto::{
     AttributeKind, AttributeProto, Dimension, FunctionProto, GraphProto, NodeProto, ValueInfoProto,
 };
+use opgauge_onnx::{Container, DType};
 
 use super::Builder;
 use crate::fault::Fault;
@@ -175,48 +175,62 @@ impl Builder<'_> {
     fn body(&mut self, graph: &Subgraph, passed: &[Option<DType>]) -> Result<GraphProto, Fault> {
         let mut proto = GraphProto { name: graph.name.to_string(), ..GraphProto::default() };
         for (position, item) in graph.inputs.iter().enumerate() {
-            let (written, dtype, shape) = self.declaration(item)?;
-            let dtype = dtype.or(passed.get(position).copied().flatten());
-            proto.input.push(declare(self.define(written, dtype, &item.place)?, dtype, shape));
+            let mut declared = self.declared(item.text()?, item)?;
+            if let (None, Some(Some(dtype))) = (&declared.r#type, passed.get(position)) {
+                declared = ValueInfoProto::with_dims(declared.name, *dtype, None);
+            }
+            let dtype = declared.dtype().ok().flatten();
+            declared.name = self.define(&declared.name, dtype, &item.place)?;
+            proto.input.push(declared);
         }
         self.lines(&graph.nodes, &mut proto.node)?;
         for item in &graph.outputs {
-            let (written, dtype, shape) = self.declaration(item)?;
+            let declared = self.declared(item.text()?, item)?;
+            let written = &declared.name;
             let value = self.computed(written, &item.place)?;
             if proto.node.iter().all(|node| !node.output.contains(&value.name)) {
                 let message = format!("no node of `{}` computes `{written}`", graph.name);
                 return Err(item.place.mistake(message).help("pass it through Identity").into());
             }
-            proto.output.push(declare(value.name.clone(), dtype.or(value.dtype), shape));
+            let name = value.name.clone();
+            proto.output.push(match (&declared.r#type, value.dtype) {
+                (None, Some(dtype)) => ValueInfoProto::with_dims(name, dtype, None),
+                _ => ValueInfoProto { name, ..declared },
+            });
         }
         Ok(proto)
     }
 
-    /// Reads `name`, `name: type` or `name: type[2, 3]`, where a size may be `?`.
-    fn declaration<'i>(&mut self, item: &'i Item) -> Result<Declaration<'i>, Mistake> {
-        let text = item.text()?;
+    /// Reads `name`, `name: type` or `name: type[2, 3]`, where a size may be `?`. A type may also be
+    /// `seq(T)`, `optional(T)` or `optional(seq(T))`.
+    pub(super) fn declared(&mut self, text: &str, item: &Item) -> Result<ValueInfoProto, Mistake> {
         let (name, rest) = text.split_once(':').unwrap_or((text, ""));
-        let (dtype, dims) = rest.split_once('[').map_or((rest, None), |(a, b)| (a, Some(b)));
+        let (name, (dtype, dims)) =
+            (name.trim(), rest.split_once('[').map_or((rest, None), |(a, b)| (a, Some(b))));
         let dims = dims.map(|dims| dims.trim().strip_suffix(']'));
-        if !line::is_name(name.trim()) || dims == Some(None) {
-            return Err(item.expected("a declaration like \"x: T[2, 3]\""));
+        let malformed = || item.expected("a declaration like \"x: T[2, 3]\" or \"s: seq(T)\"");
+        if !line::is_name(name) || dims == Some(None) {
+            return Err(malformed());
         }
-        let dtype = Some(dtype.trim()).filter(|dtype| !dtype.is_empty());
+        if let Some((outer, inner)) = dtype.trim().rsplit_once('(') {
+            let container = match (outer, dims) {
+                ("seq", None) => Container::Sequence,
+                ("optional", None) => Container::Optional,
+                ("optional(seq", None) => Container::OptionalSequence,
+                _ => return Err(malformed()),
+            };
+            let r#type = Some(container.of(self.dtype(inner.trim_end_matches(')'), item)?));
+            return Ok(ValueInfoProto { r#type, ..ValueInfoProto::untyped(name) });
+        }
         let size = |dim: &str| match dim.trim() {
             "?" => Ok(Dimension::default()),
             _ => number::count(&Item { value: Value::Text(dim.into()), ..item.clone() })
                 .map(Dimension::fixed),
         };
-        let shape = dims.flatten().map(|dims| dims.split_terminator(',').map(size).collect());
-        Ok((name.trim(), dtype.map(|word| self.dtype(word, item)).transpose()?, shape.transpose()?))
-    }
-}
-
-type Declaration<'i> = (&'i str, Option<DType>, Option<Vec<Dimension>>);
-
-fn declare(name: String, dtype: Option<DType>, dims: Option<Vec<Dimension>>) -> ValueInfoProto {
-    match dtype {
-        Some(dtype) => ValueInfoProto::with_dims(name, dtype, dims),
-        None => ValueInfoProto::untyped(name),
+        let dims = dims.flatten().map(|dims| dims.split_terminator(',').map(size).collect());
+        match (dtype.trim(), dims.transpose()?) {
+            ("", None) => Ok(ValueInfoProto::untyped(name)),
+            (word, dims) => Ok(ValueInfoProto::with_dims(name, self.dtype(word, item)?, dims)),
+        }
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct Value {
     pub written: String,
     /// The name in the model.
     pub name: String,
-    /// Unknown after control flow.
+    /// Unknown after control flow, and for a sequence or an optional.
     pub dtype: Option<DType>,
 }
 

@@ -43,9 +43,9 @@ fn folders_and_files_are_found_at_any_depth_whatever_the_tier() {
 }
 
 #[test]
-fn a_folder_of_strings_is_listed_but_not_covered() {
+fn a_folder_of_complex_numbers_is_listed_but_not_covered() {
     let root = tempfile::tempdir().unwrap();
-    write_negation(&root.path().join("strings"), 8);
+    write_negation(&root.path().join("complex"), 14);
     let cases = under(root.path()).unwrap();
     assert_eq!(cases[0].dtype(), None);
     assert!(matches!(cases[0].build(), Err(Error::NotCovered(_))));

@@ -16,6 +16,8 @@ LEVELS = {
 
 
 class OnnxRuntime(Toolchain):
+    strings = True
+    containers = True
     device = "CPU"
 
     def __init__(self, options: Dict[str, str]) -> None:

@@ -9,13 +9,13 @@ from typing import Any, Dict, Iterator, List
 import numpy as np
 from opgauge_runner import (
     DType,
-    Failed,
     Job,
     Model,
     Tensor,
     Toolchain,
     Unavailable,
     Unsupported,
+    containers,
     serve,
 )
 
@@ -37,6 +37,9 @@ def refusals() -> Iterator[None]:
 
 
 class BackendApi(Toolchain):
+    strings = True
+    containers = True
+
     def __init__(self, options: Dict[str, str]) -> None:
         # The user's module must find itself, and its own files, as from their prompt.
         os.chdir(STARTED_IN)
@@ -63,14 +66,14 @@ class BackendApi(Toolchain):
         job.accept_dynamic_axes()
 
         def run(inputs: List[Tensor]) -> List[Tensor]:
-            arrays = [self.to_array(tensor) for tensor in inputs]
+            arrays = list(containers.gather(job, inputs, self.to_array).values())
             with refusals():
                 outputs = prepared.run(arrays)
             if isinstance(outputs, dict):
                 outputs = [outputs[output.name] for output in job.outputs]
             elif not isinstance(outputs, (list, tuple)):
                 outputs = [outputs]
-            return [self.from_array(f"output {k}", array) for k, array in enumerate(outputs)]
+            return containers.flatten(job, outputs, self.from_array)
 
         return run
 
@@ -88,8 +91,6 @@ class BackendApi(Toolchain):
 
     def from_array(self, name: str, output: Any) -> Tensor:
         array = np.asarray(output)
-        if array.dtype.kind in "OUS":
-            raise Failed(f"{name} is a {type(output).__name__}, not a numeric array")
         if array.dtype.type.__module__.startswith("ml_dtypes"):
             dtype = DType(self.onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
             return Tensor(name, dtype, array.view(dtype.storage))

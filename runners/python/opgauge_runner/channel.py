@@ -16,6 +16,7 @@ Header = Dict[str, Any]
 
 _LIBC = ctypes.CDLL(None)
 _SMALL = 1 << 16
+_TEXT = ("utf-8", "surrogateescape")
 _DECODE = json.JSONDecoder().raw_decode
 _ENCODE = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -74,6 +75,8 @@ class Channel:
 def decode(description: Header, blob: Any) -> Tensor:
     """A view of `blob`, with no copy."""
     dtype = DType(description["dtype"])
+    if dtype is DType.STRING:
+        return Tensor(description["name"], dtype, _strings(blob).reshape(description["shape"]))
     return Tensor(
         description["name"], dtype, blob.view(dtype.storage).reshape(description["shape"])
     )
@@ -81,4 +84,18 @@ def decode(description: Header, blob: Any) -> Tensor:
 
 def encode(tensor: Tensor) -> Tuple[Header, Any]:
     description = {"name": tensor.name, "dtype": tensor.dtype, "shape": tensor.array.shape}
+    if tensor.dtype is DType.STRING:
+        texts = [x if isinstance(x, bytes) else x.encode(*_TEXT) for x in tensor.array.flat]
+        data = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+        return description, np.frombuffer(data, np.uint8)
     return description, np.ascontiguousarray(tensor.array).reshape(-1).view(np.uint8)
+
+
+def _strings(blob: Any) -> Any:
+    """Each string is its length in four bytes, and then its text."""
+    data, start, texts = blob.tobytes(), 0, []
+    while start < len(data):
+        end = start + 4 + int.from_bytes(data[start : start + 4], "little")
+        texts.append(data[start + 4 : end].decode(*_TEXT))
+        start = end
+    return np.array(texts, dtype=object)

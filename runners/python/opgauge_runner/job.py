@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import tempfile
-from typing import Any, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from .channel import Channel, Header, decode
 from .tensors import DType, Value
@@ -51,6 +51,8 @@ class Job:
         #: For each input, the axes along which later sets have other sizes.
         self.dynamic_axes: List[List[int]] = header["dynamic_axes"]
         self.outputs = [_value(value) for value in header["outputs"]]
+        #: The kind of each input and output that is a sequence or an optional.
+        self.containers: Dict[str, str] = header["containers"]
         self.nodes = [Node(n["name"], n["op"], n["inputs"], n["outputs"]) for n in header["nodes"]]
         data = iter(blobs)
         #: Sets of inputs for a quantiser. Empty unless the manifest says `calibration = true`.

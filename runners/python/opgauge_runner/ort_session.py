@@ -5,6 +5,7 @@ from typing import Any, List
 
 import numpy as np
 
+from . import containers
 from .failures import Skipped
 from .job import Job
 from .placement import Kernel
@@ -22,10 +23,12 @@ def session_model(session: Any, job: Job) -> Model:
 
     def run(inputs: List[Tensor]) -> List[Tensor]:
         if narrow_outputs or not all(tensor.dtype.native for tensor in inputs):
+            if job.containers or any(v.dtype is DType.STRING for v in job.inputs + job.outputs):
+                raise Skipped("the Python API cannot mix narrow types with sequences or strings")
             values = session.run_with_ort_values(names, {t.name: _to_value(t) for t in inputs})
             return [_from_value(name, value) for name, value in zip(names, values)]
-        arrays = session.run(names, {tensor.name: tensor.array for tensor in inputs})
-        return [Tensor.of(name, array) for name, array in zip(names, arrays)]
+        arrays = session.run(names, containers.gather(job, inputs, Tensor.native))
+        return containers.flatten(job, arrays, Tensor.of)
 
     return run
 

@@ -38,6 +38,10 @@ class Toolchain:
     #: Every node certainly runs on the requested device, as with a CPU engine on the CPU.
     #: Otherwise placement is unknown until `Job.place` is called.
     always_on_device = False
+    #: Inputs and outputs may be arrays of Python strings. Otherwise such a case is skipped.
+    strings = False
+    #: Likewise for sequences and optionals, which the module `containers` takes apart.
+    containers = False
     #: Load and run each model in a fork, for toolchains that are slow to import and keep state.
     fork_per_model = False
 
@@ -81,6 +85,8 @@ def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
                 "machine": _machine(),
                 "components": toolchain.components or {},
                 "always_on_device": toolchain.always_on_device,
+                "strings": toolchain.strings,
+                "containers": toolchain.containers,
             }
         )
         # The vendor's imports stay for good, so the collector need not walk them again.

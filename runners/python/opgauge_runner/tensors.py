@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from .failures import Skipped
+from .failures import Failed, Skipped
 
 
 class DType(enum.IntEnum):
@@ -18,6 +18,7 @@ class DType(enum.IntEnum):
     I16 = 5
     I32 = 6
     I64 = 7
+    STRING = 8
     BOOL = 9
     F16 = 10
     F64 = 11
@@ -70,6 +71,7 @@ _NATIVE = {
     DType.U32: np.dtype("u4"),
     DType.U64: np.dtype("u8"),
     DType.BOOL: np.dtype("?"),
+    DType.STRING: np.dtype("O"),
 }
 _OF_NUMPY = {storage: dtype for dtype, storage in _NATIVE.items()}
 _SUB_BYTE = {
@@ -108,6 +110,10 @@ class Tensor(NamedTuple):
     def of(name: str, array: Any) -> "Tensor":
         """Wraps an array of one of NumPy's own types."""
         array = np.asarray(array)
+        if array.dtype.kind in "SU":
+            array = array.astype(object)
+        if array.dtype.kind == "O" and not all(isinstance(x, (str, bytes)) for x in array.flat):
+            raise Failed(f"{name} is not an array of numbers or of strings")
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype not in _OF_NUMPY:

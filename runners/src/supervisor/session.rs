@@ -4,8 +4,8 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use opgauge_onnx::proto::{Dimension, Message, ValueInfoProto};
-use opgauge_onnx::{Tensor, model};
+use opgauge_onnx::proto::{Dimension, GraphProto, Message, ValueInfoProto};
+use opgauge_onnx::{Bytes, DType, Tensor, model};
 
 use super::process::Process;
 use super::shapes::Shapes;
@@ -175,13 +175,18 @@ impl Session {
             }
         }
         self.enter(Stage::Run, progress);
-        let blobs: Vec<_> = data(&job.inputs[set]).collect();
+        let data: Vec<_> = data(&job.inputs[set]).collect();
+        let blobs: Vec<_> = data.iter().map(|data| &data[..]).collect();
         self.request(&Request::Run { set, inputs }, &blobs, progress)
     }
 
     fn load(&mut self, job: &Job, shapes: Shapes, progress: &mut Progress) -> Result<(), Failure> {
         self.unload();
         progress.stage = Some(Stage::Load);
+        if let Some(kind) = self.cannot_carry(&job.model.graph) {
+            let message = format!("the runner cannot pass {kind} to or from this backend");
+            return Err(progress.failure(FailureKind::Skipped, message));
+        }
         let calibration = match job.calibration {
             _ if !self.backend.wants_calibration() => &[],
             [] => job.inputs,
@@ -196,8 +201,9 @@ impl Session {
             progress.failure(FailureKind::Skipped, format!("cannot hand the model over: {error}"))
         })?;
         let model = path.is_none().then(|| job.model.encode_to_vec());
-        let blobs: Vec<_> =
-            model.as_deref().into_iter().chain(calibration.iter().flat_map(data)).collect();
+        let data: Vec<_> = calibration.iter().flat_map(data).collect();
+        let blobs = model.as_deref().into_iter().chain(data.iter().map(|data| &data[..]));
+        let blobs: Vec<_> = blobs.collect();
         let request = Request::Load(load_request(job, path, &shapes, &calibration));
         let result = self.request(&request, &blobs, progress);
         // Even a failed load is ended by `unload`.
@@ -206,6 +212,17 @@ impl Session {
         let shapes = if progress.dynamic { shapes } else { Shapes::fixed(shapes.inputs) };
         self.loaded = Some(Loaded { case, shapes, report });
         result.map(drop)
+    }
+
+    /// A kind of value among the graph's inputs and outputs that the runner did not say it knows.
+    fn cannot_carry(&self, graph: &GraphProto) -> Option<&'static str> {
+        graph.fed_inputs().into_iter().chain(&graph.output).find_map(|value| {
+            if value.container().is_some() && !self.info.containers {
+                return Some("sequences or optionals");
+            }
+            let is_text = matches!(value.element_type(), Ok(Some(DType::String)));
+            (is_text && !self.info.strings).then_some("strings")
+        })
     }
 
     /// Writes a large model to the scratch folder, in place of the last one, and gives its path.
@@ -322,8 +339,8 @@ impl Session {
     }
 }
 
-fn data(inputs: &Inputs) -> impl Iterator<Item = &[u8]> {
-    inputs.iter().map(|(_, tensor)| &tensor.bytes()[..])
+fn data(inputs: &Inputs) -> impl Iterator<Item = Bytes> {
+    inputs.iter().map(|(_, tensor)| tensor.portable())
 }
 
 fn load_request(
@@ -344,6 +361,7 @@ fn load_request(
         inputs: node.input.clone(),
         outputs: node.output.clone(),
     });
+    let containers = graph.input.iter().chain(&graph.output).filter_map(ValueInfoProto::container);
     LoadRequest {
         case: job.case.to_owned(),
         path,
@@ -351,6 +369,7 @@ fn load_request(
         inputs: shapes.inputs.clone(),
         dynamic_axes: shapes.dynamic_axes.clone(),
         outputs: graph.output.iter().map(output).collect(),
+        containers: containers.map(|(kind, item)| (item.name, kind)).collect(),
         nodes: nodes.collect(),
         calibration: calibration.iter().map(TensorHeader::of_all).collect(),
     }

@@ -9,7 +9,8 @@ use tract_onnx::tract_hir::infer::Factoid;
 /// The version that the workspace pins.
 const VERSION: &str = "0.23.10";
 
-const TYPES: [(DType, DatumType); 12] = [
+const TYPES: [(DType, DatumType); 13] = [
+    (DType::String, DatumType::String),
     (DType::Bool, DatumType::Bool),
     (DType::F16, DatumType::F16),
     (DType::F32, DatumType::F32),
@@ -66,6 +67,7 @@ impl Engine for Tract {
             version: Some(VERSION.to_owned()),
             device: Some("CPU".to_owned()),
             always_on_device: true,
+            strings: true,
             ..Info::default()
         })
     }
@@ -155,6 +157,12 @@ fn datum_type(dtype: DType) -> Result<DatumType, Fault> {
 }
 
 fn to_tract(tensor: &opgauge_onnx::Tensor) -> Result<TValue, Fault> {
+    if tensor.dtype() == DType::String {
+        let texts = tensor.strings().map(|text| String::from_utf8(text.into()));
+        let texts = texts.collect::<Result<_, _>>().map_err(Fault::skipped)?;
+        let array = tract_ndarray::ArrayD::from_shape_vec(tensor.shape(), texts);
+        return Ok(array.map_err(Fault::skipped)?.into_tvalue());
+    }
     let zeros = Tensor::zero_dt(datum_type(tensor.dtype())?, tensor.shape());
     let mut theirs = zeros.map_err(Fault::skipped)?;
     if !tensor.is_empty() {
@@ -169,6 +177,11 @@ fn from_tract(tensor: &Tensor, sizes: &SymbolValues) -> Result<opgauge_onnx::Ten
         let dims = tensor.to_plain_array_view::<TDim>().map_err(fault)?;
         let known = dims.map(|dim| dim.eval(sizes)).into_tensor();
         return from_tract(known.cast_to::<i64>().map_err(fault)?.as_ref(), sizes);
+    }
+    if tensor.datum_type() == DatumType::String {
+        let texts = tensor.to_plain_array_view::<String>().map_err(Fault::skipped)?;
+        let ours = opgauge_onnx::Tensor::from_strings(tensor.shape().to_vec(), texts.iter());
+        return ours.map_err(Fault::skipped);
     }
     let theirs = tensor.datum_type().unquantized();
     let (dtype, _) = (TYPES.iter().find(|(_, known)| *known == theirs))

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use opgauge_cases::{Built, Case};
 use opgauge_judge::Expected;
-use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{ModelProto, ValueInfoProto};
+use opgauge_onnx::{Tensor, container};
 use opgauge_reference::Readings;
 use opgauge_results::CaseResult;
 use opgauge_runners::Inputs;
@@ -188,8 +188,9 @@ fn from_reference(
 
 fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {
     let sets = built.data_sets.iter().map(|set| {
-        let named = built.model.graph.output.iter().zip(set.stored.as_ref()?);
-        Some(named.map(|(output, tensor)| Expected::from_tensor(&output.name, tensor)).collect())
+        let stored = set.stored.as_ref()?;
+        let named = container::names(&built.model.graph.output, stored).into_iter().zip(stored);
+        Some(named.map(|(name, tensor)| Expected::from_tensor(&name, tensor)).collect())
     });
     sets.collect()
 }
@@ -199,12 +200,18 @@ fn declare_outputs(model: &ModelProto, expected: &[Vec<Expected>]) -> ModelProto
     let mut model = model.clone();
     let Some(first) = expected.first() else { return model };
     let mut declared = false;
-    for (index, (output, value)) in model.graph.output.iter_mut().zip(first).enumerate() {
-        if matches!(output.dtype(), Ok(None)) {
-            let shapes: Vec<_> = expected.iter().map(|set| &set[index].shape[..]).collect();
+    for output in model.graph.output.iter_mut().filter(|it| matches!(it.dtype(), Ok(None))) {
+        let length = container::length_name(&output.name);
+        let values = expected.iter().flatten().filter(|value| value.name == output.name);
+        let shapes: Vec<_> = values.clone().map(|value| &value.shape[..]).collect();
+        if let Some(value) = values.clone().next() {
             *output = ValueInfoProto::covering(&output.name, value.dtype, &shapes);
-            declared = true;
+        } else if let Some((kind, dtype)) =
+            first.iter().find(|it| it.name == length).and_then(|it| it.opens)
+        {
+            output.r#type = Some(kind.of(dtype));
         }
+        declared = true;
     }
     if declared {
         let stated = model.ir_version;

@@ -7,7 +7,9 @@ use opgauge_results::Metrics;
 /// `bound_used` and `effective_bits`.
 pub(super) fn of(outputs: &[Comparison]) -> Metrics {
     let all = outputs.iter().flat_map(|output| &output.elements);
-    let measurable = all.clone().filter(|element| element.is_measurable());
+    let sized = outputs.iter().filter(|output| super::has_sizes(output));
+    let measurable =
+        sized.flat_map(|output| &output.elements).filter(|element| element.is_measurable());
     let relative = measurable.clone().filter(|element| element.expected != 0.0);
     let Similarity { cosine, sqnr_db } = Similarity::of(outputs);
     let (count, bits) =

@@ -8,8 +8,8 @@ mod plot;
 mod tests;
 mod worst;
 
-use opgauge_judge::{Grade, Judgement, Measured, Quirk};
-use opgauge_onnx::Tensor;
+use opgauge_judge::{Comparison, Grade, Judgement, Measured, Quirk};
+use opgauge_onnx::{DType, Tensor};
 use opgauge_results::CaseResult;
 
 pub use operands::Aligned;
@@ -28,13 +28,18 @@ pub(crate) fn record(result: &mut CaseResult, judgement: &Judgement, inputs: &[(
     if let Some(output) = worst::output(&outputs) {
         result.worst = worst::elements(output);
         result.miss_span = worst::miss_span(output);
-        result.plot = Some(plot::of(output));
+        result.plot = has_sizes(output).then(|| plot::of(output));
     }
     if let Some(worst) = result.worst.first().filter(|_| result.missed > 0) {
         let (missed, judged) = (result.missed, judgement.count(|it| it.grade != Grade::Open));
         result.message =
             Some(format!("{missed} of {judged} elements missed; the worst is {worst}"));
     }
+}
+
+/// Strings are right or wrong, and their errors have no size to plot or to sum up.
+fn has_sizes(output: &Comparison) -> bool {
+    output.expected.dtype != DType::String
 }
 
 /// What was noticed but not failed.

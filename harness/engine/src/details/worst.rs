@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use opgauge_judge::{Grade, Measured};
-use opgauge_onnx::{DType, Scalar, Tensor};
+use opgauge_onnx::{DType, Scalar, Tensor, strings};
 use opgauge_results::{Element, MissSpan, Value};
 
 use super::Aligned;
@@ -91,6 +91,9 @@ fn stored(tensor: &Tensor, offset: usize) -> Value {
 
 /// Nine digits tell any two values of f32 apart, and show where a true value lies between them.
 fn value(dtype: DType, scalar: Scalar, bits: u64) -> Value {
+    if dtype == DType::String {
+        return Value { decimal: strings::quoted(bits), bits: String::new() };
+    }
     let shown = match scalar {
         Scalar::Float(x) if dtype != DType::F64 => {
             Scalar::Float(format!("{x:.8e}").parse().unwrap_or(x))

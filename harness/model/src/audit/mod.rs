@@ -141,10 +141,11 @@ impl<'a> Auditor<'a> {
         let kind = probe::kind(step);
         if !self.probed.contains_key(&kind) {
             let finding = probe::run(step, self.checker.bench)?;
-            let choice = match finding.status.is_deviation() && !holds_a_blocker {
-                true => self.checker.choose(step, *finding.status)?,
-                false => Choice::default(),
-            };
+            let choice =
+                match finding.status.is_deviation() && !holds_a_blocker && !step.has_containers() {
+                    true => self.checker.choose(step, *finding.status)?,
+                    false => Choice::default(),
+                };
             self.probed.insert(kind, (finding, choice));
         }
         let (finding, choice) = self.probed[&kind].clone();

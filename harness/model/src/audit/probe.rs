@@ -44,7 +44,10 @@ pub(super) fn run(step: &Step, bench: Bench) -> Result<Finding, Error> {
         Ok(check) => bench.run(&check).map(|checked| Finding::from(checked.result)),
         Err(error) => Ok(skipped(error.to_string())),
     };
-    let Ok(mut piece) = step.piece() else { return Ok(skipped("an operand is unknown".into())) };
+    let mut piece = match step.piece() {
+        Ok(piece) => piece,
+        Err(gap) => return Ok(skipped(gap.to_string())),
+    };
     let wrapped = on_a_live_path(piece.clone(), step);
     if step.origin == Origin::Data {
         // A node that changes nothing is dropped, and the empty model that is left is refused.

@@ -21,6 +21,9 @@ pub(super) fn input(
     sizes: &Sizes,
 ) -> Result<(Tensor, String), String> {
     let dtype = input.dtype().map_err(|e| e.to_string())?.ok_or("the model gives it no type")?;
+    if dtype == DType::String {
+        return Err("strings cannot be made up".into());
+    }
     let shape = sizes.shape(input).ok_or("the model gives it no shape")?;
     let count = checked_count(&shape)?;
     let name = input.name.to_lowercase();

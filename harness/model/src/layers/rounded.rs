@@ -38,7 +38,7 @@ pub fn rounded(subject: &Subject, dtype: DType, progress: impl Fn(usize)) -> Res
         let carries_mask = masks.follow(&step, &truth);
         // Converters fold the other nodes at full precision, and round them when they are read.
         let mut held = truth.clone();
-        if step.origin == Origin::Data {
+        if step.origin == Origin::Data && !step.is_deferred() {
             let (row, outputs) = device.measure(&step, &drifted, &truth, &masks, carries_mask);
             nodes.push(row);
             held = outputs.unwrap_or(held);

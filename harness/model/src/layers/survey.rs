@@ -51,6 +51,11 @@ pub(super) fn survey<'a>(
     let (mut gaps, mut batch, mut elements, mut weights) = (Vec::new(), Vec::new(), 0, 0);
     while let Some(step) = walk.step() {
         let computed = match step.origin {
+            // A batch holds single nodes. The later ones still get this one's true outputs.
+            Origin::Data if step.has_containers() => step.outputs().map(|outputs| {
+                gaps.push(skipped(&step, &Gap::Container));
+                (outputs, None)
+            }),
             Origin::Data => probe(&step, profile, &masks).map(|it| (it.truth.clone(), Some(it))),
             _ => step.outputs().map(|outputs| (outputs, None)),
         };

@@ -88,8 +88,11 @@ impl ModelProto {
         while let Some(graph) = graphs.pop() {
             // IR 3 demands that every initializer be an input as well.
             lowest = lowest.max(if graph.initializer.is_empty() { 3 } else { 4 });
-            let declared =
-                graph.input.iter().chain(&graph.output).filter_map(|value| value.dtype().ok()?);
+            let declared = graph
+                .input
+                .iter()
+                .chain(&graph.output)
+                .filter_map(|value| value.element_type().ok()?);
             let stored =
                 graph.initializer.iter().filter_map(|t| DType::from_code(t.data_type.into()).ok());
             lowest = declared.chain(stored).map(DType::since_ir).fold(lowest, i64::max);

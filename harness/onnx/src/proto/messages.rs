@@ -228,8 +228,8 @@ pub struct ValueInfoProto {
 pub struct TypeProto {
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorTypeProto>,
-    #[prost(bytes = "bytes", optional, tag = "4")]
-    pub sequence_type: Option<Bytes>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub sequence_type: Option<Box<ElementTypeProto>>,
     #[prost(bytes = "bytes", optional, tag = "5")]
     pub map_type: Option<Bytes>,
     #[prost(string, tag = "6")]
@@ -238,8 +238,30 @@ pub struct TypeProto {
     pub opaque_type: Option<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "8")]
     pub sparse_tensor_type: Option<Bytes>,
-    #[prost(bytes = "bytes", optional, tag = "9")]
-    pub optional_type: Option<Bytes>,
+    #[prost(message, optional, boxed, tag = "9")]
+    pub optional_type: Option<Box<ElementTypeProto>>,
+}
+
+/// What a sequence or an optional holds.
+#[derive(Clone, PartialEq, Message)]
+pub struct ElementTypeProto {
+    #[prost(message, optional, boxed, tag = "1")]
+    pub elem_type: Option<Box<TypeProto>>,
+}
+
+/// The file of a sequence or of an optional, in a test folder. The two messages have the same
+/// fields, of which an optional sets at most one.
+#[derive(Clone, PartialEq, Message)]
+pub struct ContainerProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// 1 for tensors, and 3 for a sequence.
+    #[prost(int32, tag = "2")]
+    pub elem_type: i32,
+    #[prost(message, repeated, tag = "3")]
+    pub tensors: Vec<TensorProto>,
+    #[prost(message, repeated, tag = "5")]
+    pub sequences: Vec<ContainerProto>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -15,11 +15,13 @@ fn shape_of(dims: &[i64]) -> Result<Vec<usize>, Error> {
 
 impl TensorProto {
     pub fn new(name: impl Into<String>, tensor: &Tensor) -> Self {
+        let is_text = tensor.dtype() == DType::String;
         Self {
             name: name.into(),
             dims: tensor.shape().iter().map(|&dim| dim as i64).collect(),
             data_type: tensor.dtype().code(),
-            raw_data: Some(tensor.packed()),
+            raw_data: (!is_text).then(|| tensor.packed()),
+            string_data: if is_text { tensor.strings().collect() } else { Vec::new() },
             ..Self::default()
         }
     }
@@ -51,6 +53,9 @@ impl TensorProto {
         }
         if self.segment.is_some() {
             return Err(Error::NotCovered("tensors stored in segments are not covered".into()));
+        }
+        if dtype == DType::String {
+            return Tensor::from_strings(shape, &self.string_data);
         }
         if let Some(raw) = self.raw_data.as_ref().filter(|raw| !raw.is_empty()) {
             return Tensor::from_packed(dtype, shape, raw.clone());
@@ -153,9 +158,10 @@ impl ValueInfoProto {
             None => return Ok(None),
             Some(Some(tensor)) if tensor.elem_type == 0 => return Ok(None),
             Some(Some(tensor)) => DType::from_code(tensor.elem_type.into()),
-            Some(None) => {
-                Err(Error::NotCovered("sequences, maps and optionals are not covered".into()))
-            }
+            Some(None) => Err(Error::NotCovered(match self.container() {
+                Some(_) => "only a tensor is covered here, not a sequence or an optional".into(),
+                None => "maps, sparse values and nested sequences are not covered".into(),
+            })),
         };
         dtype.map(Some).map_err(|error| error.within(&format!("`{}`", self.name)))
     }
@@ -181,6 +187,13 @@ impl ValueInfoProto {
             "the model declares `{name}` as [{}], but its data is {shape:?}",
             sizes.join(", ")
         ))
+    }
+
+    /// Checks only the type of a tensor in a container. Exporters often declare the shape of a
+    /// sequence's first tensor for all of them, and engines let that pass.
+    pub fn admit_item(&self, tensor: &Tensor) -> Result<(), Error> {
+        let dtype = self.dtype()?.unwrap_or(tensor.dtype());
+        Self::with_dims(&self.name, dtype, None).admit(tensor)
     }
 
     /// The declared dimensions, or `None` if even the rank is unknown.

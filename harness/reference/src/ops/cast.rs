@@ -2,7 +2,7 @@
 
 use opgauge_onnx::{DType, FloatFormat, Scalar, Tensor, power_of_two};
 
-use super::{Operator, op};
+use super::{Operator, op, text};
 use crate::arithmetic::{Num, Working};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
@@ -15,7 +15,12 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn cast(call: &Call, to: DType) -> Result<Value> {
-    let input = call.input(0)?;
+    let input = &match call.input(0)? {
+        input if input.dtype() == to => input.clone(),
+        input if to == DType::String => text::spelt(call, input)?,
+        input if input.dtype() == DType::String => text::parsed(call, input, to)?,
+        input => input.clone(),
+    };
     if input.dtype() == to {
         return Ok(input.clone());
     }

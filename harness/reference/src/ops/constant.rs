@@ -20,12 +20,12 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn constant(call: &Call) -> Result<Value> {
-    if call.optional_attribute::<String>("value_string")?.is_some()
-        || call.optional_attribute::<Vec<String>>("value_strings")?.is_some()
-    {
-        return Err(Error::Unsupported("strings are not covered".into()));
-    }
+    let string =
+        call.raw_attribute("value_string").map(|it| Tensor::from_strings(vec![], [it.s()]));
+    let strings = call.raw_attribute("value_strings").map(|it| &it.strings);
     let forms = [
+        string.transpose()?,
+        strings.map(|texts| Tensor::from_strings(vec![texts.len()], texts)).transpose()?,
         call.optional_attribute("value")?,
         call.optional_attribute("sparse_value")?,
         call.optional_attribute("value_int")?.map(|n: i64| Tensor::scalar(DType::I64, n)),

@@ -203,6 +203,7 @@ impl<'a> Trips<'a> {
     fn run(&mut self, call: &Call, inputs: Vec<Value>) -> Result<()> {
         let mut outputs = call.run_graph(self.body, inputs)?;
         for (items, item) in self.scanned.iter_mut().zip(outputs.split_off(self.state.len())) {
+            require!(item.container().is_none(), "a scan output must be a tensor");
             self.scanned_elements = shape::checked_count(&[self.scanned_elements + item.len()])?;
             items.push(item);
         }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use opgauge_onnx::DType;
 
-use super::{Operator, multi, op};
+use super::{Operator, multi, op, text};
 use crate::arithmetic::Num;
 use crate::call::Call;
 use crate::error::{Result, require};
@@ -65,7 +65,10 @@ fn unique(call: &Call) -> Result<Vec<Value>> {
     let width = elements.len() / length.max(1);
     let compare = |&a: &usize, &b: &usize| {
         let pairs = elements[a * width..][..width].iter().zip(&elements[b * width..]);
-        let mut orders = pairs.filter_map(|(a, b)| a.order(*b));
+        let mut orders = pairs.filter_map(|(&a, &b)| match x.dtype() {
+            DType::String => Some(text::bytes(a).cmp(&text::bytes(b))),
+            _ => a.order(b),
+        });
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     };
     let mut positions: Vec<_> = (0..length).collect();

@@ -15,6 +15,7 @@ mod determinant;
 mod einsum;
 mod elementary;
 mod filtering;
+mod flex_attention;
 mod fourier;
 mod gather;
 mod gemm;
@@ -26,7 +27,10 @@ mod linear_attention;
 mod logic;
 mod loss;
 mod matmul;
+mod n_grams;
 mod normalization;
+mod optimizers;
+mod optional;
 mod packing;
 mod padding;
 mod pooling;
@@ -40,10 +44,13 @@ mod reshape;
 mod resize;
 mod rotary;
 mod scatter;
+mod sequence;
 mod slicing;
 mod softmax;
 mod spectral_weights;
 mod suppression;
+mod tabular;
+mod text;
 mod triangle;
 mod window;
 
@@ -83,6 +90,7 @@ const FAMILIES: &[&[Operator]] = &[
     einsum::OPERATORS,
     elementary::OPERATORS,
     filtering::OPERATORS,
+    flex_attention::OPERATORS,
     fourier::OPERATORS,
     gather::OPERATORS,
     gemm::OPERATORS,
@@ -93,7 +101,10 @@ const FAMILIES: &[&[Operator]] = &[
     logic::OPERATORS,
     loss::OPERATORS,
     matmul::OPERATORS,
+    n_grams::OPERATORS,
     normalization::OPERATORS,
+    optimizers::OPERATORS,
+    optional::OPERATORS,
     packing::OPERATORS,
     padding::OPERATORS,
     pooling::OPERATORS,
@@ -107,10 +118,13 @@ const FAMILIES: &[&[Operator]] = &[
     resize::OPERATORS,
     rotary::OPERATORS,
     scatter::OPERATORS,
+    sequence::OPERATORS,
     slicing::OPERATORS,
     softmax::OPERATORS,
     spectral_weights::OPERATORS,
     suppression::OPERATORS,
+    tabular::OPERATORS,
+    text::OPERATORS,
     triangle::OPERATORS,
 ];
 

@@ -67,6 +67,11 @@ fn split(call: &Call) -> Result<Vec<Value>> {
         sizes.len() == count && total == length,
         "sizes {sizes:?} do not split {length} elements into {count} outputs"
     );
+    parts(x, axis, sizes)
+}
+
+/// Cuts along `axis` into parts of these sizes, which add up to its length.
+pub(super) fn parts(x: &Value, axis: usize, sizes: Vec<usize>) -> Result<Vec<Value>> {
     let mut end = 0;
     let part = |size| {
         let start = end;

@@ -1,6 +1,7 @@
 //! The reference against values worked out elsewhere: by hand, or with mpmath.
 
 mod bounds;
+mod containers;
 mod contrib;
 mod control;
 mod conversions;
@@ -12,4 +13,5 @@ mod movement;
 mod reductions;
 mod sequences;
 mod spatial;
+mod text;
 mod true_values;
