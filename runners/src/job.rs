@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::ModelProto;
+use opgauge_onnx::{Placement, Stage, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// One set of a model's inputs, in the graph's order.
@@ -113,33 +113,14 @@ impl FailureKind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
-    Convert,
-    Load,
-    Run,
-}
-
-/// Where the nodes ran, relative to the requested device.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Placement {
-    Device,
-    Mixed,
-    Cpu,
-    #[default]
-    Unknown,
-}
-
-impl Placement {
-    pub(crate) fn of(nodes: &[NodePlacement], always_on_device: bool) -> Self {
-        match nodes.iter().filter(|node| node.on_device).count() {
-            _ if nodes.is_empty() && always_on_device => Self::Device,
-            _ if nodes.is_empty() => Self::Unknown,
-            0 => Self::Cpu,
-            count if count == nodes.len() => Self::Device,
-            _ => Self::Mixed,
-        }
+/// Where a graph ran, relative to the requested device.
+pub(crate) fn placement(nodes: &[NodePlacement], always_on_device: bool) -> Placement {
+    match nodes.iter().filter(|node| node.on_device).count() {
+        _ if nodes.is_empty() && always_on_device => Placement::Device,
+        _ if nodes.is_empty() => Placement::Unknown,
+        0 => Placement::Cpu,
+        count if count == nodes.len() => Placement::Device,
+        _ => Placement::Mixed,
     }
 }
 

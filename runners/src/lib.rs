@@ -33,11 +33,9 @@ pub use catalogue::{Entry, Origin, catalogue};
 pub use error::{Error, Unavailable};
 pub use files::{ExportLabel, write_exported_output};
 pub use install::{InstallError, Toolchain};
-pub use job::{
-    Failure, FailureKind, Info, Inputs, Job, Machine, NodePlacement, Outcome, Placement, Report,
-    Stage,
-};
+pub use job::{Failure, FailureKind, Info, Inputs, Job, Machine, NodePlacement, Outcome, Report};
 pub use manifest::{Manifest, OptionRule};
+pub use opgauge_onnx::{Placement, Stage};
 #[cfg(fuzzing)]
 pub use protocol::read_reply;
 pub use serve::{

@@ -3,6 +3,7 @@
 pub mod container;
 mod dtype;
 mod error;
+mod execution;
 mod external;
 pub mod file;
 mod float;
@@ -22,6 +23,7 @@ pub use bytes::Bytes;
 pub use container::Container;
 pub use dtype::DType;
 pub use error::{Error, FileError};
+pub use execution::{Placement, Stage};
 pub use float::{FloatFormat, power_of_two};
 pub use scalar::Scalar;
 pub use suggest::{did_you_mean, suggest};

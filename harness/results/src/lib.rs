@@ -21,7 +21,6 @@ pub mod plot;
 pub mod real;
 mod run;
 pub mod shrink;
-mod status;
 mod store;
 pub mod sweep;
 
@@ -37,6 +36,6 @@ pub use journal::{JOURNAL_FILE, Journal};
 pub use merge::merge_shards;
 pub use metrics::Metrics;
 pub use opgauge_judge::{Status, Verdict};
+pub use opgauge_onnx::{Placement, Stage};
 pub use run::{FORMAT, Gap, Host, Malformed, Run, SelectionRecord, Settings, Shards};
-pub use status::{Placement, Stage};
 pub use store::RESULTS_FILE;

@@ -15,8 +15,8 @@ use crate::protocol::{
     self, Account, LoadRequest, NodeHeader, OutputHeader, Reply, Request, TensorHeader,
 };
 use crate::{
-    Backend, Failure, FailureKind, Info, Inputs, Job, Outcome, Placement, Report, Stage,
-    Unavailable, os, probe,
+    Backend, Failure, FailureKind, Info, Inputs, Job, Outcome, Report, Stage, Unavailable, os,
+    probe,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
@@ -155,7 +155,7 @@ impl Session {
         }
         let Report { nodes, notes, vendor_cosine } = progress.report;
         let answered = outcome.answers.iter().any(Option::is_some);
-        let placement = Placement::of(&nodes, self.info.always_on_device && answered);
+        let placement = crate::job::placement(&nodes, self.info.always_on_device && answered);
         Outcome { placement, nodes, notes, vendor_cosine, backend_time: progress.time, ..outcome }
     }
 

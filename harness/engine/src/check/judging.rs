@@ -3,8 +3,8 @@
 use opgauge_judge::{Judgement, Verdict, plain_pass};
 use opgauge_onnx::Tensor;
 use opgauge_results::real::Real;
-use opgauge_results::{CaseResult, Stage, Status};
-use opgauge_runners::{self as runners, Failure, FailureKind, Outcome};
+use opgauge_results::{CaseResult, Status};
+use opgauge_runners::{Failure, FailureKind, Outcome};
 
 use super::{Check, placement};
 use crate::details;
@@ -78,11 +78,7 @@ impl Check {
     fn failed(&self, failure: &Failure) -> CaseResult {
         CaseResult {
             status: verdict_of(failure.kind),
-            stage: failure.stage.map(|stage| match stage {
-                runners::Stage::Convert => Stage::Convert,
-                runners::Stage::Load => Stage::Load,
-                runners::Stage::Run => Stage::Run,
-            }),
+            stage: failure.stage,
             message: Some(failure.message.clone()),
             notes: Vec::new(),
             ..self.described.clone()

@@ -1,10 +1,10 @@
 //! Records where a graph's nodes ran, and turns a right answer from the wrong place into `fallback`.
 
 use opgauge_results::{CaseResult, Node, Placement, Status};
-use opgauge_runners::{self as runners, NodePlacement, Outcome};
+use opgauge_runners::{NodePlacement, Outcome};
 
 pub(crate) fn record(result: &mut CaseResult, outcome: &Outcome) {
-    result.placement = of_graph(outcome.placement);
+    result.placement = outcome.placement;
     for node in &mut result.nodes {
         node.placement = match result.placement {
             Placement::Mixed => of_node(node, &outcome.nodes),
@@ -17,15 +17,6 @@ pub(crate) fn record(result: &mut CaseResult, outcome: &Outcome) {
     if result.status == Status::Pass && result.placement.left_the_device() {
         result.status = result.status.off_the_device();
         result.message = Some(strays(&outcome.nodes));
-    }
-}
-
-fn of_graph(placement: runners::Placement) -> Placement {
-    match placement {
-        runners::Placement::Device => Placement::Device,
-        runners::Placement::Mixed => Placement::Mixed,
-        runners::Placement::Cpu => Placement::Cpu,
-        runners::Placement::Unknown => Placement::Unknown,
     }
 }
 

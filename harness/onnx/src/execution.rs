@@ -1,4 +1,4 @@
-//! The raw outcome of a case on a backend: the stage that it reached and where it ran.
+//! How far a backend got with a model, and where it ran. Runners say so, and results keep it.
 
 use std::fmt;
 
