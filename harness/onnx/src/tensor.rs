@@ -1,6 +1,7 @@
 //! A dense tensor of any type, cheap to clone.
 
 use bytes::Bytes;
+use ndarray::ArrayViewD;
 
 use crate::error::malformed;
 use crate::limits::{MAX_ELEMENTS, MAX_RANK};
@@ -147,17 +148,21 @@ impl Tensor {
             return Err(malformed!("{order:?} is not an order of {rank} axes"));
         }
         let shape: Vec<_> = order.iter().map(|&axis| self.shape[axis]).collect();
-        let strides: Vec<usize> =
-            order.iter().map(|&axis| self.shape[axis + 1..].iter().product()).collect();
-        let source = |mut rest: usize| {
-            shape.iter().zip(&strides).rev().fold(0, |offset, (dim, stride)| {
-                let index = rest % dim;
-                rest /= dim;
-                offset + index * stride
-            })
+        let data = match self.dtype.size() {
+            1 => self.permuted::<1>(order),
+            2 => self.permuted::<2>(order),
+            4 => self.permuted::<4>(order),
+            _ => self.permuted::<8>(order),
         };
-        let data = to_bytes(self.dtype, (0..self.len()).map(|offset| self.bits(source(offset))));
         Ok(Self { dtype: self.dtype, shape, data })
+    }
+
+    fn permuted<const SIZE: usize>(&self, order: &[usize]) -> Bytes {
+        let view = ArrayViewD::from_shape(&self.shape[..], self.data.as_chunks::<SIZE>().0);
+        let view = view.expect("the data fits the shape").permuted_axes(order);
+        let mut elements = Vec::with_capacity(view.len());
+        view.iter().for_each(|element| elements.push(*element));
+        elements.into_flattened().into()
     }
 }
 

@@ -357,6 +357,14 @@ impl Value {
         if order.is_sorted() {
             return Ok(self.clone());
         }
+        if let Store::Stored(tensor, working) = &self.store {
+            let moved = tensor.reshape(self.shape.clone())?.transpose(order)?;
+            return Ok(Self::of(
+                self.dtype,
+                moved.shape().to_vec(),
+                Store::Stored(moved, *working),
+            ));
+        }
         let strides = shape::strides(&self.shape);
         let shape: Vec<_> = order.iter().map(|&axis| self.shape[axis]).collect();
         self.pick(&shape, |index| index.iter().zip(order).map(|(i, &axis)| i * strides[axis]).sum())
