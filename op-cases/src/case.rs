@@ -7,10 +7,10 @@ use opgauge_onnx::proto::ModelProto;
 use opgauge_onnx::{DType, Tensor};
 
 use crate::error::Error;
-use crate::fault::Fault;
 use crate::folders;
 use crate::format::spec::Spec;
-use crate::graph::{self, Assembly, Cell, Flavour};
+use crate::graph::{self, Assembly, Expansion, Flavour};
+use crate::hindrance::Hindrance;
 
 /// How many sets of inputs calibrate a generated case.
 const CALIBRATION_SETS: u64 = 4;
@@ -22,12 +22,12 @@ pub struct Case {
     pub(crate) opset: i64,
     pub(crate) dtype: Option<DType>,
     pub(crate) elements: usize,
-    pub(crate) origin: Origin,
+    pub(crate) definition: Definition,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Origin {
-    Generated(Arc<Spec>, Cell),
+pub(crate) enum Definition {
+    Generated(Arc<Spec>, Expansion),
     /// A folder in the ONNX test layout.
     Folder(PathBuf),
     /// Made by code, with no file behind it.
@@ -50,12 +50,13 @@ pub struct DataSet {
     pub stored: Option<Vec<Tensor>>,
 }
 
-pub(crate) fn id(spec: &Spec, cell: &Cell) -> String {
-    let mut id = format!("{}/{}/{}/{}", spec.group.name, cell.opset, cell.dtype, spec.label);
-    for (variable, dtype) in spec.types.iter().zip(&cell.types).filter(|(v, _)| v.labelled) {
+pub(crate) fn id(spec: &Spec, expansion: &Expansion) -> String {
+    let mut id =
+        format!("{}/{}/{}/{}", spec.group.name, expansion.opset, expansion.dtype, spec.label);
+    for (variable, dtype) in spec.types.iter().zip(&expansion.types).filter(|(v, _)| v.labelled) {
         id += &format!(",{}={dtype}", variable.name);
     }
-    match cell.flavour {
+    match expansion.flavour {
         Flavour::Plain => id,
         Flavour::Fed => id + ",fed",
         Flavour::Quantized(dtype) => format!("{id},qdq={dtype}"),
@@ -83,30 +84,30 @@ impl Case {
             opset: built.model.opset().unwrap_or(0),
             dtype: folders::first_dtype(graph).or(fed().next().map(Tensor::dtype)),
             elements: fed().map(Tensor::len).fold(folders::weights(graph), usize::saturating_add),
-            origin: Origin::Value(Arc::new(built)),
+            definition: Definition::Value(Arc::new(built)),
         }
     }
 
     pub(crate) fn generated(
         spec: &Arc<Spec>,
-        cell: Cell,
+        expansion: Expansion,
         ops: &Arc<[String]>,
         elements: usize,
     ) -> Self {
         Self {
-            id: id(spec, &cell),
+            id: id(spec, &expansion),
             ops: ops.clone(),
-            opset: cell.opset,
-            dtype: Some(cell.dtype),
+            opset: expansion.opset,
+            dtype: Some(expansion.dtype),
             elements,
-            origin: Origin::Generated(spec.clone(), cell),
+            definition: Definition::Generated(spec.clone(), expansion),
         }
     }
 
     /// The same case on other random data. One that was not generated has none to draw.
     pub(crate) fn seeded(mut self, seed: u64) -> Self {
-        if let Origin::Generated(_, cell) = &mut self.origin {
-            cell.seed = seed;
+        if let Definition::Generated(_, expansion) = &mut self.definition {
+            expansion.seed = seed;
         }
         self
     }
@@ -132,23 +133,23 @@ impl Case {
 
     /// What the case is about. It may be empty.
     pub fn why(&self) -> &str {
-        match &self.origin {
-            Origin::Generated(spec, _) => &spec.why,
-            Origin::Folder(_) | Origin::Value(_) => "",
+        match &self.definition {
+            Definition::Generated(spec, _) => &spec.why,
+            Definition::Folder(_) | Definition::Value(_) => "",
         }
     }
 
     /// The model's file, for a case that is a user's folder.
     pub fn model_path(&self) -> Option<PathBuf> {
-        match &self.origin {
-            Origin::Generated(..) | Origin::Value(_) => None,
-            Origin::Folder(path) => Some(path.join(opgauge_onnx::folder::MODEL_FILE)),
+        match &self.definition {
+            Definition::Generated(..) | Definition::Value(_) => None,
+            Definition::Folder(path) => Some(path.join(opgauge_onnx::folder::MODEL_FILE)),
         }
     }
 
     /// Whether it comes from a case file, so that its model is ours to adapt and not a user's.
     pub fn is_generated(&self) -> bool {
-        matches!(self.origin, Origin::Generated(..))
+        matches!(self.definition, Definition::Generated(..))
     }
 
     /// Roughly how many elements its inputs and weights have.
@@ -157,12 +158,12 @@ impl Case {
     }
 
     pub fn build(&self) -> Result<Built, Error> {
-        match &self.origin {
-            Origin::Folder(path) => folders::build(path),
-            Origin::Value(built) => Ok(Built::clone(built)),
-            Origin::Generated(spec, cell) => {
-                let Assembly { mut model, inputs, independent } = assemble(spec, cell, 0)?;
-                let sets = [vec![inputs], later_inputs(spec, cell, 0)?].concat();
+        match &self.definition {
+            Definition::Folder(path) => folders::build(path),
+            Definition::Value(built) => Ok(Built::clone(built)),
+            Definition::Generated(spec, expansion) => {
+                let Assembly { mut model, inputs, independent } = assemble(spec, expansion, 0)?;
+                let sets = [vec![inputs], later_inputs(spec, expansion, 0)?].concat();
                 if sets.len() > 1 {
                     graph::data_sets::declare_inputs(&mut model.graph, spec, &sets);
                 }
@@ -175,15 +176,15 @@ impl Case {
     /// Inputs for a quantiser to find ranges from: the case's own, and more drawn the same way.
     /// Zero stands in for NaN and infinity, which have no range.
     pub fn calibration(&self) -> Result<Vec<Vec<(String, Tensor)>>, Error> {
-        let mut sets: Vec<_> = match &self.origin {
-            Origin::Folder(_) | Origin::Value(_) => {
+        let mut sets: Vec<_> = match &self.definition {
+            Definition::Folder(_) | Definition::Value(_) => {
                 self.build()?.data_sets.into_iter().map(|set| set.inputs).collect()
             }
-            Origin::Generated(spec, cell) => {
+            Definition::Generated(spec, expansion) => {
                 let mut sets = Vec::new();
                 for draw in 0..CALIBRATION_SETS {
-                    sets.push(assemble(spec, cell, draw)?.inputs);
-                    sets.extend(later_inputs(spec, cell, draw)?);
+                    sets.push(assemble(spec, expansion, draw)?.inputs);
+                    sets.extend(later_inputs(spec, expansion, draw)?);
                 }
                 sets
             }
@@ -193,14 +194,19 @@ impl Case {
     }
 }
 
-fn assemble(spec: &Spec, cell: &Cell, set: u64) -> Result<Assembly, Error> {
-    graph::assemble(spec, cell, set)
-        .map_err(|(Fault::Absent(mistake) | Fault::Invalid(mistake))| mistake.into())
+fn assemble(spec: &Spec, expansion: &Expansion, set: u64) -> Result<Assembly, Error> {
+    graph::assemble(spec, expansion, set)
+        .map_err(|(Hindrance::Absent(mistake) | Hindrance::Invalid(mistake))| mistake.into())
 }
 
 /// The inputs of each data set after the first, each drawn from a stream of its own.
-fn later_inputs(spec: &Spec, cell: &Cell, draw: u64) -> Result<Vec<Vec<(String, Tensor)>>, Error> {
-    let inputs = |(later, set)| Ok(assemble(later, cell, draw + set * CALIBRATION_SETS)?.inputs);
+fn later_inputs(
+    spec: &Spec,
+    expansion: &Expansion,
+    draw: u64,
+) -> Result<Vec<Vec<(String, Tensor)>>, Error> {
+    let inputs =
+        |(later, set)| Ok(assemble(later, expansion, draw + set * CALIBRATION_SETS)?.inputs);
     spec.later.iter().zip(1..).map(inputs).collect()
 }
 

@@ -8,11 +8,11 @@ use opgauge_onnx::signature;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::case::{self, Case};
-use crate::fault::Fault;
 use crate::format::source::Mistake;
-use crate::format::spec::{Body, Origin, Spec};
+use crate::format::spec::{Body, Owner, Spec};
 use crate::graph::operators::{self, QUANTIZERS};
-use crate::graph::{self, Cell, Flavour};
+use crate::graph::{self, Expansion, Flavour};
+use crate::hindrance::Hindrance;
 use crate::selection::Tier;
 
 /// The types of the standard tier. The first that a case exists for is its main type.
@@ -29,7 +29,7 @@ pub(crate) struct Request {
     pub dtypes: Option<Vec<DType>>,
 }
 
-/// At how many of its stamps a spec is tried on one type.
+/// At how many of its opsets a spec is tried on one type.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reach {
     None,
@@ -47,7 +47,7 @@ pub(crate) struct Expander<'r> {
     request: &'r Request,
     /// The versions of the file's operator that have a case so far.
     reached: HashSet<i64>,
-    /// Why the first cell of the current spec that does not exist does not.
+    /// Why the first expansion of the current spec that does not exist does not.
     absence: Option<Mistake>,
     /// How many rows have been tried, which bounds the work even if none gives a case.
     rows: usize,
@@ -60,12 +60,12 @@ struct Row<'s> {
     /// The spec's operators at every depth, the quantisers aside.
     ops: &'s [&'s str],
     top_level: &'s Arc<[String]>,
-    stamps: &'s [i64],
+    opsets: &'s [i64],
     flavour: Flavour,
     types: &'s [DType],
 }
 
-/// Checks every cell of a file, and that each of its own cases exists as it says it does.
+/// Checks every expansion of a file, and that each of its own cases exists as it says it does.
 pub(crate) fn check(specs: &[Arc<Spec>]) -> Result<Vec<Case>, Mistake> {
     let request = Request { tier: Tier::Full, opsets: None, dtypes: None };
     let mut expander = Expander::new(&request);
@@ -76,7 +76,7 @@ pub(crate) fn check(specs: &[Arc<Spec>]) -> Result<Vec<Case>, Mistake> {
         }
         let start = expander.cases.len();
         expander.add(spec)?;
-        if spec.origin == Origin::Class {
+        if spec.owner == Owner::Class {
             continue;
         }
         let made = &expander.cases[start..];
@@ -121,12 +121,12 @@ impl<'r> Expander<'r> {
             let top_level =
                 operators::distinct(added.iter().copied().chain(operators::top_level(spec)));
             let top_level = &top_level.into_iter().map(str::to_owned).collect();
-            let stamps = &self.stamps(spec, &[added, &ops].concat(), flavour);
+            let opsets = &self.opsets(spec, &[added, &ops].concat(), flavour);
             for types in &choices {
                 if tier == Tier::Smoke && self.cases.len() > start {
                     return Ok(());
                 }
-                self.row(&Row { spec, ops: &ops, top_level, stamps, flavour, types })?;
+                self.row(&Row { spec, ops: &ops, top_level, opsets, flavour, types })?;
                 self.rows += 1;
                 if self.request.opsets.is_none() && self.cases.len().max(self.rows) > MAX_CASES {
                     let message = format!("this file expands to more than {MAX_CASES} cases");
@@ -137,7 +137,7 @@ impl<'r> Expander<'r> {
         Ok(())
     }
 
-    fn stamps(&self, spec: &Spec, ops: &[&str], flavour: Flavour) -> Vec<i64> {
+    fn opsets(&self, spec: &Spec, ops: &[&str], flavour: Flavour) -> Vec<i64> {
         let mut opsets = spec.opsets.clone();
         if let Flavour::Quantized(dtype) = flavour {
             let quantizer = |opset| signature::in_force(QUANTIZERS[0], opset);
@@ -145,7 +145,9 @@ impl<'r> Expander<'r> {
                 quantizer(n).is_some_and(|q| q.dtypes(&q.outputs[0]).contains(&dtype))
             });
         }
-        let Some(wanted) = &self.request.opsets else { return operators::stamps(ops, &opsets) };
+        let Some(wanted) = &self.request.opsets else {
+            return operators::chosen_opsets(ops, &opsets);
+        };
         opsets.retain(|opset| wanted.contains(opset) && operators::versions(ops, *opset).is_some());
         opsets
     }
@@ -173,7 +175,7 @@ impl<'r> Expander<'r> {
     }
 
     fn row(&mut self, row: &Row) -> Result<(), Mistake> {
-        let Row { spec, stamps, flavour, .. } = *row;
+        let Row { spec, opsets, flavour, .. } = *row;
         let Request { tier, dtypes: wanted, .. } = self.request;
         let is_wanted =
             |dtype: &DType| wanted.as_ref().is_some_and(|wanted| wanted.contains(dtype));
@@ -183,7 +185,7 @@ impl<'r> Expander<'r> {
             spec.dtypes.contains(&dtype)
                 && (flavour == Flavour::Plain || dtype == F32)
                 && (*tier == Tier::Standard || wanted.is_none() || is_wanted(&dtype))
-                && stamps.iter().any(|&opset| graph::may_take(spec, opset, dtype))
+                && opsets.iter().any(|&opset| graph::may_take(spec, opset, dtype))
         });
         // Each later combination of `vary` runs on the main type and on one other, fixed by its name.
         let seconds = dtypes.iter().filter(|dtype| STANDARD.contains(dtype)).count().max(2) - 1;
@@ -228,7 +230,7 @@ impl<'r> Expander<'r> {
         let Row { spec, ops, flavour, .. } = *row;
         let is_lone = flavour == Flavour::Plain && matches!(spec.body, Body::Operator { .. });
         let mut eras = Vec::new();
-        for &opset in row.stamps.iter().filter(|&&opset| graph::may_take(spec, opset, dtype)) {
+        for &opset in row.opsets.iter().filter(|&&opset| graph::may_take(spec, opset, dtype)) {
             let marked = spec.group.changes.iter().copied().filter(|&change| change <= opset);
             let era = marked.fold(operators::last_change(ops, opset), i64::max);
             let version =
@@ -245,12 +247,14 @@ impl<'r> Expander<'r> {
             if !is_due {
                 continue;
             }
-            let cell = Cell { opset, dtype, types: row.types.to_vec(), flavour, seed: 0 };
-            let outline = match graph::outline(spec, &cell) {
+            let expansion = Expansion { opset, dtype, types: row.types.to_vec(), flavour, seed: 0 };
+            let outline = match graph::outline(spec, &expansion) {
                 Ok(outline) => outline,
-                Err(Fault::Invalid(mistake)) => return Err(mistake.within(&case::id(spec, &cell))),
-                Err(Fault::Absent(mistake)) => {
-                    self.absence.get_or_insert_with(|| mistake.within(&case::id(spec, &cell)));
+                Err(Hindrance::Invalid(mistake)) => {
+                    return Err(mistake.within(&case::id(spec, &expansion)));
+                }
+                Err(Hindrance::Absent(mistake)) => {
+                    self.absence.get_or_insert_with(|| mistake.within(&case::id(spec, &expansion)));
                     continue;
                 }
             };
@@ -260,9 +264,10 @@ impl<'r> Expander<'r> {
             self.reached.extend(version.filter(|_| stands));
             let has_fed =
                 outline.has_fed_form && flavour == Flavour::Plain && reach >= Reach::Versions;
-            let fed = has_fed.then(|| Cell { flavour: Flavour::Fed, ..cell.clone() });
-            let case = |cell| Case::generated(spec, cell, row.top_level, outline.elements);
-            self.cases.extend([cell].into_iter().chain(fed).map(case));
+            let fed = has_fed.then(|| Expansion { flavour: Flavour::Fed, ..expansion.clone() });
+            let case =
+                |expansion| Case::generated(spec, expansion, row.top_level, outline.elements);
+            self.cases.extend([expansion].into_iter().chain(fed).map(case));
         }
         Ok(())
     }

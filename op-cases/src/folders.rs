@@ -6,7 +6,7 @@ use opgauge_onnx::folder::{self, MODEL_FILE};
 use opgauge_onnx::proto::{GraphProto, NodeProto, TensorProto};
 use opgauge_onnx::{DType, FileError, model};
 
-use crate::case::{Built, Case, DataSet, Origin};
+use crate::case::{Built, Case, DataSet, Definition};
 use crate::error::Error;
 
 impl From<FileError> for Error {
@@ -32,7 +32,7 @@ pub(crate) fn describe(path: &Path, id: String) -> (Case, Vec<String>) {
         opset: model.opset().unwrap_or(0),
         dtype: first_dtype(graph),
         elements: sizes.fold(weights(graph), usize::saturating_add),
-        origin: Origin::Folder(path.to_owned()),
+        definition: Definition::Folder(path.to_owned()),
     };
     let functions = model.functions.iter().flat_map(|function| &function.node);
     let mut nodes: Vec<&NodeProto> = graph.node.iter().chain(functions).collect();

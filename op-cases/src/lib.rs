@@ -1,7 +1,7 @@
 //! Internal to opgauge: the built-in cases and the generator that expands them.
 //!
 //! A TOML file is read into specs (`format`). `expand` multiplies each by opsets and types into
-//! cells, which `graph` checks without data, and later assembles with tensors from `data`.
+//! expansions, which `graph` checks without data, and later assembles with tensors from `data`.
 //! `docs/cases.md` describes the format.
 
 mod case;
@@ -9,10 +9,10 @@ mod catalog;
 mod data;
 mod error;
 mod expand;
-mod fault;
 mod folders;
 mod format;
 mod graph;
+mod hindrance;
 mod selection;
 
 pub use case::{Built, Case, DataSet};

@@ -34,7 +34,7 @@ pub struct Selection {
     pub seed: u64,
 }
 
-/// The opsets to stamp cases with.
+/// The opsets to make cases at.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Opsets {
     /// For each version that the tier has, the opset nearest to 11.

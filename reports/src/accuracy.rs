@@ -40,7 +40,7 @@ pub struct Figures {
 }
 
 /// One backend's accuracy on one subject in one type.
-pub struct Cell {
+pub struct Summary {
     /// The cases that it answered, which the figures cover.
     pub answered: usize,
     pub worst: Figures,
@@ -54,7 +54,7 @@ pub struct Comparison<'a> {
     /// The cases that any backend answered.
     pub cases: usize,
     /// By backend.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<Summary>,
 }
 
 impl Totals {
@@ -132,7 +132,7 @@ pub fn compare<'a>(table: &'a Table) -> Vec<Comparison<'a>> {
     let cell = |rows: &[&Row], backend| {
         let mut answers = results_of(rows, backend);
         answers.retain(|result| is_answer(*result.status));
-        Cell {
+        Summary {
             answered: answers.len(),
             worst: Figures::at(Quantile::Worst, &answers),
             median: Figures::at(Quantile::Median, &answers),

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::{env, fs, io};
 
 use crate::board::Board;
-use crate::catalogue::{self, Origin};
+use crate::catalogue::{self, Implementation};
 use crate::command::{self, Description};
 use crate::location::Location;
 use crate::python::PythonRunner;
@@ -64,12 +64,12 @@ impl Backend {
             }
             _ => {}
         }
-        let launch = match entry.origin {
-            Origin::Embedded => Launch::Embedded(entry.name.to_owned()),
-            Origin::Python(adapter) => {
+        let launch = match entry.implementation {
+            Implementation::Embedded => Launch::Embedded(entry.name.to_owned()),
+            Implementation::Python(adapter) => {
                 Launch::Python(PythonRunner { adapter, toolchain, location })
             }
-            Origin::Description(text) => {
+            Implementation::Description(text) => {
                 Launch::Described { text: text.to_owned(), folder: PathBuf::from(".") }
             }
         };

@@ -16,11 +16,11 @@ pub(crate) static PYTHON_LIBRARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/python
 pub struct Entry {
     pub name: &'static str,
     pub manifest: Manifest,
-    pub origin: Origin,
+    pub implementation: Implementation,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Origin {
+pub enum Implementation {
     /// Served by this executable.
     Embedded,
     /// A folder with a Python adapter.
@@ -54,7 +54,7 @@ fn embedded_entries() -> [Entry; 3] {
         // A raw file can be read only with the shape that the model declares.
         let fixed_shapes = name == crate::files::NAME;
         let manifest = Manifest { description, options, fixed_shapes, ..Default::default() };
-        Entry { name, manifest, origin: Origin::Embedded }
+        Entry { name, manifest, implementation: Implementation::Embedded }
     };
     let dir = ("dir", "A folder of outputs, laid out as `opgauge export` lays out cases.");
     let mut reference =
@@ -78,7 +78,7 @@ fn python_entry(folder: &'static Dir<'static>) -> Option<Entry> {
     let mut manifest: Manifest = toml::from_str(text)
         .unwrap_or_else(|error| panic!("the embedded manifest of {name} is malformed: {error}"));
     Location::add_options(&mut manifest);
-    Some(Entry { name, manifest, origin: Origin::Python(folder) })
+    Some(Entry { name, manifest, implementation: Implementation::Python(folder) })
 }
 
 fn described_entry(file: &'static include_dir::File<'static>) -> Option<Entry> {
@@ -86,7 +86,11 @@ fn described_entry(file: &'static include_dir::File<'static>) -> Option<Entry> {
     let text = file.contents_utf8()?;
     let description = Description::parse(text)
         .unwrap_or_else(|error| panic!("the embedded description {name} is malformed: {error}"));
-    Some(Entry { name, manifest: description.manifest(), origin: Origin::Description(text) })
+    Some(Entry {
+        name,
+        manifest: description.manifest(),
+        implementation: Implementation::Description(text),
+    })
 }
 
 #[cfg(test)]

@@ -29,7 +29,7 @@ mod supervisor;
 mod tensor_format;
 
 pub use backend::Backend;
-pub use catalogue::{Entry, Origin, catalogue};
+pub use catalogue::{Entry, Implementation, catalogue};
 pub use error::{Error, Unavailable};
 pub use files::{ExportLabel, write_exported_output};
 pub use install::{InstallError, Toolchain};

@@ -4,7 +4,7 @@ use opgauge_onnx::proto::{AttributeValue, ModelProto, TensorProto};
 use opgauge_onnx::{DType, FloatFormat, Scalar, Tensor, signature};
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum SeededFault {
     AttributeIgnored(&'static str),
     /// An omitted attribute is taken to have this value.
     WrongDefault(&'static str, AttributeValue),
@@ -21,7 +21,7 @@ pub enum Fault {
     DroppedTerm,
 }
 
-impl Fault {
+impl SeededFault {
     /// Alters the model or its inputs, and says whether anything changed.
     pub fn spoil_case(&self, model: &mut ModelProto, inputs: &mut [(String, Tensor)]) -> bool {
         let before = (model.clone(), inputs.to_vec());

@@ -7,7 +7,7 @@ use opgauge_onnx::DType;
 use opgauge_onnx::proto::AttributeValue::{self, Float, Int, Ints};
 use opgauge_onnx::signature::{self, Arity, Signature};
 
-use crate::faults::Fault;
+use crate::faults::SeededFault;
 
 /// Operators that read their first input's shape, and not its values.
 const SHAPE_ONLY: &[&str] = &["EyeLike", "Shape", "Size"];
@@ -133,7 +133,7 @@ const NOT_COVERED: &[(&str, &str)] = &[
     ("com.microsoft.RotaryEmbedding", "is_packed_batching"),
 ];
 
-pub fn of(op: &'static str) -> Vec<Fault> {
+pub fn of(op: &'static str) -> Vec<SeededFault> {
     let versions: Vec<_> = signature::versions(op).collect();
     let takes = |dtype| {
         versions
@@ -152,23 +152,23 @@ pub fn of(op: &'static str) -> Vec<Fault> {
             .any(|family| op.contains(family))
             && !["Max", "Min"].iter().any(|choice| op.contains(choice)));
     let by_kind = [
-        (!NO_TAIL.contains(&op), Fault::BadTail),
-        (gives(DType::F32) && !COARSE.contains(&op), Fault::LostPrecision),
+        (!NO_TAIL.contains(&op), SeededFault::BadTail),
+        (gives(DType::F32) && !COARSE.contains(&op), SeededFault::LostPrecision),
         (
             takes(DType::F32)
                 && reads_values
                 && !NAN_IS_OPEN.contains(&op)
                 && !NAN_LIKE_ZERO.contains(&op),
-            Fault::SwallowedNan,
+            SeededFault::SwallowedNan,
         ),
         (
             takes(DType::I64)
                 && reads_values
                 && !SIZES_FIRST.contains(&op)
                 && !FRACTIONAL.contains(&op),
-            Fault::NarrowedInteger,
+            SeededFault::NarrowedInteger,
         ),
-        (sums, Fault::DroppedTerm),
+        (sums, SeededFault::DroppedTerm),
     ];
     let mut faults: Vec<_> =
         by_kind.into_iter().filter(|(applies, _)| *applies).map(|(_, fault)| fault).collect();
@@ -176,7 +176,7 @@ pub fn of(op: &'static str) -> Vec<Fault> {
     faults
 }
 
-fn by_parameter(op: &str, versions: &[&'static Signature]) -> Vec<Fault> {
+fn by_parameter(op: &str, versions: &[&'static Signature]) -> Vec<SeededFault> {
     let matters = |name: &str| {
         !WITHOUT_EFFECT
             .iter()
@@ -197,17 +197,19 @@ fn by_parameter(op: &str, versions: &[&'static Signature]) -> Vec<Fault> {
 
     let mut faults = Vec::new();
     for (name, attribute) in attributes.into_iter().filter(|(name, _)| matters(name)) {
-        faults.push(Fault::AttributeIgnored(name));
+        faults.push(SeededFault::AttributeIgnored(name));
         faults.extend(
             attribute
                 .default
                 .as_ref()
                 .filter(|_| !HARMLESS_DEFAULTS.contains(&name))
                 .and_then(plausible_mistake)
-                .map(|value| Fault::WrongDefault(name, value)),
+                .map(|value| SeededFault::WrongDefault(name, value)),
         );
     }
-    faults.extend(inputs.into_keys().filter(|name| matters(name)).map(Fault::OptionalInputIgnored));
+    faults.extend(
+        inputs.into_keys().filter(|name| matters(name)).map(SeededFault::OptionalInputIgnored),
+    );
     faults
 }
 

@@ -20,7 +20,7 @@ pub struct SelectArgs {
     /// Only cases of these types.
     #[arg(long = "dtype", value_name = "f16,f32", value_delimiter = ',')]
     dtypes: Vec<DType>,
-    /// Stamp cases with these opsets, leaving out those that do not exist there.
+    /// Make the cases at these opsets, leaving out those that do not exist there.
     #[arg(long = "opset", value_name = "11,13|all")]
     opsets: Option<Opsets>,
     /// How many of the built-in cases.
@@ -74,7 +74,7 @@ pub struct OneCaseArgs {
     /// Look for the case among your own: TOML files, or ONNX test folders.
     #[arg(long = "cases", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Stamp the case with this opset.
+    /// Make the case at this opset.
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
     /// Draw the case's random data as `run --seed` does.

@@ -49,9 +49,9 @@ fn lock(path: &Path) -> io::Result<File> {
 fn unmeasured(record: &SelectionRecord) -> Result<Unmeasured, Error> {
     let ids = |tier: Tier| -> Result<Vec<String>, Error> {
         let paths: Vec<PathBuf> = record.cases.iter().map(PathBuf::from).collect();
-        let stamped = record.opsets.as_deref().and_then(|opsets| opsets.parse().ok());
+        let asked = record.opsets.as_deref().and_then(|opsets| opsets.parse().ok());
         let mut ids = Vec::new();
-        for opsets in stamped.into_iter().chain([Opsets::Default]) {
+        for opsets in asked.into_iter().chain([Opsets::Default]) {
             let selection =
                 Selection { opsets, tier, paths: paths.clone(), ..Selection::default() };
             ids.extend(select(&selection)?.iter().map(|case| case.id().to_owned()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
-use opgauge_model::Origin;
+use opgauge_model::Dependence;
 use opgauge_model::shrink::Sample;
 use opgauge_onnx::Tensor;
 
@@ -54,7 +54,7 @@ impl Traits {
             }
             for (slot, (name, origin)) in it.node.input.iter().zip(origins).enumerate().take(8) {
                 let rank = it.inputs[slot].map(|tensor| tensor.shape().len());
-                suspects.push(digest((op, slot, *origin == Some(Origin::Data), rank)));
+                suspects.push(digest((op, slot, *origin == Some(Dependence::Data), rank)));
                 if let Some(&producer) = producers.get(name) {
                     suspects.push(digest((producer, op, slot, dtype)));
                     combinations.push(digest((producer, op)));

@@ -25,5 +25,5 @@ pub use inputs::ShapeArg;
 pub use ledger::Ledger;
 use piece::Piece;
 pub use subject::Subject;
-pub use walk::Origin;
+pub use walk::Dependence;
 use walk::{Gap, Operand, Step, Walk};

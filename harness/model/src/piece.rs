@@ -9,7 +9,7 @@ use opgauge_onnx::proto::{
 use opgauge_reference::{ErrorModel, Expected, evaluate};
 use opgauge_runners::Inputs;
 
-use crate::{Operand, Origin};
+use crate::{Dependence, Operand};
 
 /// The first IR version in which an initializer need not be an input too.
 pub(crate) const SEPARATE_INITIALIZERS: i64 = 4;
@@ -33,7 +33,7 @@ impl Piece {
         let (mut graph, mut inputs) = (GraphProto::default(), Inputs::new());
         for operand in operands {
             let Operand { name, tensor, .. } = operand;
-            if operand.origin == Origin::Data {
+            if operand.dependence == Dependence::Data {
                 graph.input.push(ValueInfoProto::new(name, tensor.dtype(), tensor.shape()));
                 inputs.push((name.clone(), tensor.clone()));
             } else {
@@ -56,9 +56,10 @@ impl Piece {
 
     /// Its inputs and its weights.
     pub fn operands(&self) -> Vec<Operand> {
-        let fed = self.inputs.iter().map(|(name, it)| Operand::new(name, it.clone(), Origin::Data));
+        let fed =
+            self.inputs.iter().map(|(name, it)| Operand::new(name, it.clone(), Dependence::Data));
         let stored = self.model.graph.initializer.iter().filter_map(|proto| {
-            Some(Operand::new(&proto.name, proto.to_tensor().ok()?, Origin::Constant))
+            Some(Operand::new(&proto.name, proto.to_tensor().ok()?, Dependence::Constant))
         });
         fed.chain(stored).collect()
     }
@@ -74,7 +75,7 @@ impl Piece {
     pub fn feed_first_operand(&mut self) {
         let mut operands = self.operands();
         if let Some(first) = operands.first_mut() {
-            first.origin = Origin::Data;
+            first.dependence = Dependence::Data;
             *self = self.with_operands(&operands);
         }
     }

@@ -16,7 +16,7 @@ use crate::inputs::{Sizes, noise};
 
 /// What a value depends on, from the least variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Origin {
+pub enum Dependence {
     /// Weights, constants and fixed sizes alone.
     Constant,
     /// Also the sizes of symbolic dimensions.
@@ -30,17 +30,23 @@ pub enum Origin {
 pub struct Operand {
     pub name: String,
     pub tensor: Tensor,
-    pub origin: Origin,
+    pub dependence: Dependence,
     /// What its shape depends on.
-    pub extent: Origin,
+    pub extent: Dependence,
     /// It derives from a stand-in, so it is not what the real model would hold.
     pub guessed: bool,
 }
 
 impl Operand {
     /// A value of a fixed shape.
-    pub fn new(name: &str, tensor: Tensor, origin: Origin) -> Self {
-        Self { name: name.to_owned(), tensor, origin, extent: Origin::Constant, guessed: false }
+    pub fn new(name: &str, tensor: Tensor, dependence: Dependence) -> Self {
+        Self {
+            name: name.to_owned(),
+            tensor,
+            dependence,
+            extent: Dependence::Constant,
+            guessed: false,
+        }
     }
 }
 
@@ -63,7 +69,7 @@ pub struct Step<'a> {
     /// Its distinct inputs, then what its subgraphs capture. Unknown ones are left out.
     pub operands: Vec<Operand>,
     /// That of its outputs.
-    pub origin: Origin,
+    pub dependence: Dependence,
     pub model: &'a ModelProto,
     unknown: Option<&'a str>,
     /// The nodes that make the containers that it reads, by index. `operands` has theirs too.
@@ -144,8 +150,8 @@ impl<'a> Walk<'a> {
         let given = inputs.iter().map(|(name, tensor)| {
             let dims = declared.iter().find(|it| it.name == *name).and_then(|it| it.dims());
             let fixed = dims.is_some_and(|dims| dims.iter().all(|dim| dim.size().is_some()));
-            let extent = if fixed { Origin::Constant } else { Origin::Shape };
-            Operand { extent, ..Operand::new(name, tensor.clone(), Origin::Data) }
+            let extent = if fixed { Dependence::Constant } else { Dependence::Shape };
+            Operand { extent, ..Operand::new(name, tensor.clone(), Dependence::Data) }
         });
         Self { sizes: Sizes::of(&declared, inputs), ..Self::within(model, &model.graph, given) }
     }
@@ -169,8 +175,9 @@ impl<'a> Walk<'a> {
         let dense = graph.initializer.iter().map(|proto| proto.to_tensor());
         let sparse = graph.sparse_initializer.iter().map(|proto| proto.to_tensor());
         let stored = graph.stored_names().zip(dense.chain(sparse));
-        let stored = stored
-            .filter_map(|(name, tensor)| Some(Operand::new(name, tensor.ok()?, Origin::Constant)));
+        let stored = stored.filter_map(|(name, tensor)| {
+            Some(Operand::new(name, tensor.ok()?, Dependence::Constant))
+        });
         stored.chain(given).for_each(|operand| walk.bind(operand));
         walk
     }
@@ -211,9 +218,10 @@ impl<'a> Walk<'a> {
             self.values.remove(name);
             self.containers.remove(name);
         }
-        let read = operands.iter().map(|operand| operand.origin).max().unwrap_or(Origin::Constant);
-        let origin = match node.op_type.as_str() {
-            _ if unknown.is_some() || is_random(node) => Origin::Data,
+        let read =
+            operands.iter().map(|operand| operand.dependence).max().unwrap_or(Dependence::Constant);
+        let dependence = match node.op_type.as_str() {
+            _ if unknown.is_some() || is_random(node) => Dependence::Data,
             "Shape" | "Size" => operands.first().map_or(read, |operand| operand.extent),
             _ => read,
         };
@@ -221,7 +229,7 @@ impl<'a> Walk<'a> {
             index,
             node,
             operands,
-            origin,
+            dependence,
             model: self.model,
             unknown,
             sources,
@@ -235,7 +243,7 @@ impl<'a> Walk<'a> {
         let extent = extent(step);
         self.containers.extend(step.containers.iter().map(|&name| (name, step.clone())));
         for (name, tensor) in step.output_names().zip(outputs) {
-            self.bind(Operand { extent, guessed, ..Operand::new(name, tensor, step.origin) });
+            self.bind(Operand { extent, guessed, ..Operand::new(name, tensor, step.dependence) });
         }
     }
 
@@ -254,8 +262,8 @@ impl<'a> Walk<'a> {
                 _ => first.map(|first| first.convert(dtype.unwrap_or(first.dtype()))),
             };
             if let Some(tensor) = tensor {
-                let operand = Operand::new(name, tensor, Origin::Data);
-                self.bind(Operand { extent: Origin::Data, guessed: true, ..operand });
+                let operand = Operand::new(name, tensor, Dependence::Data);
+                self.bind(Operand { extent: Dependence::Data, guessed: true, ..operand });
             }
         }
     }
@@ -284,15 +292,15 @@ pub(crate) fn last_readers(graph: &GraphProto) -> HashMap<&str, usize> {
 }
 
 /// What the shapes of a step's outputs depend on.
-fn extent(step: &Step) -> Origin {
+fn extent(step: &Step) -> Dependence {
     // The first input whose values, and not only whose shape, size the outputs.
     let sizing = match step.node.op_type.as_str() {
         "GroupQueryAttention" => 6,
         _ if is_decomposable(&step.node.operator()) => usize::MAX,
         _ if !step.node.in_default_domain() => 0,
-        "Shape" | "Size" => return Origin::Constant,
-        _ if step.has_containers() => return step.origin,
-        "If" | "Loop" | "Scan" => return step.origin,
+        "Shape" | "Size" => return Dependence::Constant,
+        _ if step.has_containers() => return step.dependence,
+        "If" | "Loop" | "Scan" => return step.dependence,
         "BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow"
         | "MelWeightMatrix" | "NonMaxSuppression" | "NonZero" | "Range" | "Unique" => 0,
         "AffineGrid" | "CenterCropPad" | "Col2Im" | "Compress" | "DFT" | "Expand" | "MaxUnpool"
@@ -301,8 +309,8 @@ fn extent(step: &Step) -> Origin {
         op if op.starts_with("Reduce") => 1,
         _ => usize::MAX,
     };
-    let sizes = (sizing..step.node.input.len()).filter_map(|at| Some(step.input(at)?.origin));
-    sizes.chain(step.operands.iter().map(|it| it.extent)).max().unwrap_or(Origin::Constant)
+    let sizes = (sizing..step.node.input.len()).filter_map(|at| Some(step.input(at)?.dependence));
+    sizes.chain(step.operands.iter().map(|it| it.extent)).max().unwrap_or(Dependence::Constant)
 }
 
 /// Whether the node's output at `position` is a sequence or an optional, given which names are.

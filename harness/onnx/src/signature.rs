@@ -131,8 +131,8 @@ impl Signature {
     }
 
     /// The opset that this version's cases carry.
-    pub fn stamp(&self) -> i64 {
-        stamp(self.opsets())
+    pub fn preferred_opset(&self) -> i64 {
+        preferred_opset(self.opsets())
     }
 
     /// The parameter that the input at `position` belongs to.
@@ -259,7 +259,7 @@ pub fn meant(op: &str, opset: i64) -> Option<&'static Signature> {
 }
 
 /// The opset in `range` that the most toolchains accept.
-pub fn stamp(range: RangeInclusive<i64>) -> i64 {
+pub fn preferred_opset(range: RangeInclusive<i64>) -> i64 {
     PREFERRED_OPSET.max(*range.start()).min(*range.end())
 }
 
@@ -313,8 +313,11 @@ mod tests {
     }
 
     #[test]
-    fn each_version_is_stamped_nearest_to_11() {
-        assert_eq!(versions("Softmax").map(Signature::stamp).collect::<Vec<_>>(), [10, 11, 13]);
-        assert_eq!(versions("Sin").map(Signature::stamp).collect::<Vec<_>>(), [11, 22]);
+    fn each_version_prefers_the_opset_nearest_to_11() {
+        assert_eq!(
+            versions("Softmax").map(Signature::preferred_opset).collect::<Vec<_>>(),
+            [10, 11, 13]
+        );
+        assert_eq!(versions("Sin").map(Signature::preferred_opset).collect::<Vec<_>>(), [11, 22]);
     }
 }

@@ -11,7 +11,7 @@ use crate::arithmetic::Math;
 use crate::boundary::{self, Output};
 use crate::call::Call;
 use crate::error::{Result, covers, invalid, require};
-use crate::propagation::{Trial, quantized};
+use crate::propagation::{Evaluation, quantized};
 use crate::value::Value;
 use crate::{Error, ErrorModel, choices, ops};
 
@@ -24,7 +24,7 @@ pub(crate) const MAX_SUBGRAPH_RUNS: u64 = 1 << 15;
 pub(crate) struct Scope<'a> {
     model: &'a ModelProto,
     math: &'a Math<'a>,
-    trial: &'a Trial<'a>,
+    evaluation: &'a Evaluation<'a>,
     opset: Option<i64>,
     depth: usize,
     /// How many of the scopes around this one are function bodies, itself included.
@@ -38,13 +38,13 @@ pub(crate) fn run<'m>(
     model: &'m ModelProto,
     inputs: &[(String, Tensor)],
     math: &Math,
-    trial: &Trial,
+    evaluation: &Evaluation,
 ) -> Result<Vec<Output<'m>>> {
     let inputs = boundary::inputs(&model.graph, inputs, math.model)?;
     let scope = Scope {
         model,
         math,
-        trial,
+        evaluation,
         opset: model.opset(),
         depth: 0,
         calls: 0,
@@ -62,9 +62,10 @@ pub(crate) fn with_call(
     work: impl FnOnce(&Call) -> Result<()>,
 ) -> Result<()> {
     let (model, errors, steady, reader) = Default::default();
-    let (math, trial) = (&Math::new(&errors), &Trial::nominal(&steady, &reader));
+    let (math, evaluation) = (&Math::new(&errors), &Evaluation::nominal(&steady, &reader));
     let (model, values) = (&model, HashMap::new());
-    let scope = Scope { model, math, trial, opset: None, depth: 0, calls: 0, outer: None, values };
+    let scope =
+        Scope { model, math, evaluation, opset: None, depth: 0, calls: 0, outer: None, values };
     let inputs = inputs.into_iter().map(|input| Some(Value::stored(input?, &errors)));
     work(&Call::new(node, signature, inputs.collect(), &scope)?)
 }
@@ -80,12 +81,12 @@ impl<'a> Scope<'a> {
     }
 
     pub fn reads(&self, operator: &'static str, way: &'static str) -> bool {
-        self.trial.reader.reads((operator, way))
+        self.evaluation.reader.reads((operator, way))
     }
 
     /// What the backend gave for a value, if that is one of the model's outputs.
     pub fn answer(&self, name: &str) -> Option<&'a Tensor> {
-        let answer = self.trial.reader.answer;
+        let answer = self.evaluation.reader.answer;
         let names = container::names(&self.model.graph.output, answer);
         answer.get(names.iter().position(|known| known == name).filter(|_| self.depth == 0)?)
     }
@@ -94,9 +95,9 @@ impl<'a> Scope<'a> {
         match self.math.model {
             ErrorModel { bounds: false, .. } => Ok(value),
             ErrorModel { quantized_bits: Some(bits), .. } => {
-                self.trial.carry(quantized(value, *bits)?)
+                self.evaluation.carry(quantized(value, *bits)?)
             }
-            _ => self.trial.carry(value),
+            _ => self.evaluation.carry(value),
         }
     }
 
@@ -107,7 +108,7 @@ impl<'a> Scope<'a> {
 
     pub fn run_subgraph(&self, graph: &GraphProto, inputs: Vec<Value>) -> Result<Vec<Value>> {
         covers!(
-            self.trial.count_subgraph_run() <= MAX_SUBGRAPH_RUNS,
+            self.evaluation.count_subgraph_run() <= MAX_SUBGRAPH_RUNS,
             "the model runs past the limit of {MAX_SUBGRAPH_RUNS} loop trips"
         );
         let declared = graph.fed_inputs();
@@ -124,11 +125,11 @@ impl<'a> Scope<'a> {
             self.depth < MAX_NESTING,
             "subgraphs and functions nest beyond the limit of {MAX_NESTING}"
         );
-        let Self { model, math, trial, .. } = *self;
+        let Self { model, math, evaluation, .. } = *self;
         Ok(Scope {
             model,
             math,
-            trial,
+            evaluation,
             opset,
             depth: self.depth + 1,
             calls: self.calls + usize::from(outer.is_none()),
@@ -185,8 +186,10 @@ impl<'a> Scope<'a> {
                 |error: Error| error.within(&format!("node `{}` ({})", node.label(), node.op_type));
             let is_rerun = self.depth == 0 && self.math.model.bounds;
             let is_steady = is_rerun && reads[index].iter().all(|name| !drawn.contains(name));
-            let (values, is_steady) =
-                self.trial.once_if(is_steady, index, || self.run_node(node)).map_err(within)?;
+            let (values, is_steady) = self
+                .evaluation
+                .once_if(is_steady, index, || self.run_node(node))
+                .map_err(within)?;
             for (name, value) in node.output.iter().zip(values) {
                 if is_rerun && (!is_steady || self.is_sampled(&value)) {
                     drawn.insert(name.as_str());

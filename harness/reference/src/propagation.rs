@@ -33,7 +33,7 @@ pub(crate) fn outputs(
 ) -> Result<Vec<Expected>> {
     let math = Math::new(errors);
     let steady = Mutex::default();
-    let nominal = Trial::nominal(&steady, reader);
+    let nominal = Evaluation::nominal(&steady, reader);
     let flat = interpreter::run(model, inputs, &math, &nominal)?;
     let values: Vec<_> = flat.iter().map(|output| output.value.clone()).collect();
     let propagated = nominal.carried_error.into_inner();
@@ -42,8 +42,8 @@ pub(crate) fn outputs(
     if propagated {
         for draws in [Draws::PerElement, Draws::PerStep] {
             let rerun = |index| {
-                let trial = Trial::new(draws, index, &steady, reader);
-                let flat = interpreter::run(model, inputs, &math, &trial)?;
+                let evaluation = Evaluation::new(draws, index, &steady, reader);
+                let flat = interpreter::run(model, inputs, &math, &evaluation)?;
                 Ok(flat.into_iter().map(|output| output.value).collect())
             };
             let group = group_spreads(&values, requantized, rerun);
@@ -161,7 +161,7 @@ enum Draws {
 }
 
 /// One run of the model. Its draws depend only on its index and on the order of its steps.
-pub(crate) struct Trial<'a> {
+pub(crate) struct Evaluation<'a> {
     draws: Draws,
     index: usize,
     steps: AtomicU64,
@@ -173,7 +173,7 @@ pub(crate) struct Trial<'a> {
     steady: &'a Mutex<HashMap<usize, Vec<Value>>>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Evaluation<'a> {
     /// The run that keeps every value true.
     pub fn nominal(steady: &'a Mutex<HashMap<usize, Vec<Value>>>, reader: &'a Reader<'a>) -> Self {
         Self::new(Draws::None, 0, steady, reader)

@@ -5,11 +5,11 @@ use std::ops::Range;
 use opgauge_onnx::DType;
 
 use super::limits;
-use crate::fault::Fault;
 use crate::format::input::PUT_KEYS;
 use crate::format::number;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Value};
+use crate::hindrance::Hindrance;
 
 pub(super) struct Put {
     /// Ranges of the leading axes.
@@ -20,7 +20,7 @@ pub(super) struct Put {
 }
 
 impl Put {
-    pub fn read(item: &Item, dtype: DType, shape: &[usize]) -> Result<Self, Fault> {
+    pub fn read(item: &Item, dtype: DType, shape: &[usize]) -> Result<Self, Hindrance> {
         let table = item.fields(&[PUT_KEYS])?;
         let value =
             table.get("value").ok_or_else(|| item.place.mistake("`put` needs a `value`"))?;
@@ -36,7 +36,9 @@ impl Put {
         let at = at.collect::<Result<_, _>>()?;
         let scalar = number::evaluate(value, dtype)?;
         if !limits::holds(dtype, scalar) {
-            return Err(Fault::Absent(value.place.mistake(format!("{dtype} cannot hold {value}"))));
+            return Err(Hindrance::Absent(
+                value.place.mistake(format!("{dtype} cannot hold {value}")),
+            ));
         }
         Ok(Self { at, above, bits: scalar.to_bits(dtype) })
     }

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 
 use super::layers::{self, Layer};
 use super::source::{Mistake, Place, Source};
-use super::spec::{CASE_KEYS, Group, Origin, Spec};
+use super::spec::{CASE_KEYS, Group, Owner, Spec};
 use super::tree::{self, Item, Value};
 
 /// The version of the format that this release reads.
@@ -50,20 +50,20 @@ impl Reader {
         }
 
         // A case of the file's own takes the place of the shared one with its name.
-        let mut cases: Vec<_> = shared.iter().map(|case| (case, Origin::Class)).collect();
+        let mut cases: Vec<_> = shared.iter().map(|case| (case, Owner::Class)).collect();
         for mine in own {
-            let is_replaced = |(case, origin): &&mut (&Item, Origin)| {
-                *origin == Origin::Class && name_of(case) == name_of(mine)
+            let is_replaced = |(case, owner): &&mut (&Item, Owner)| {
+                *owner == Owner::Class && name_of(case) == name_of(mine)
             };
             match cases.iter_mut().find(is_replaced) {
-                Some(slot) => *slot = (mine, Origin::Own),
-                None => cases.push((mine, Origin::Own)),
+                Some(slot) => *slot = (mine, Owner::File),
+                None => cases.push((mine, Owner::File)),
             }
         }
         let mut specs = Vec::new();
-        for (case, origin) in cases {
-            for merged in layers::expand(defaults.as_ref(), case, origin)? {
-                specs.push(Spec::read(&group, merged, origin)?);
+        for (case, owner) in cases {
+            for merged in layers::expand(defaults.as_ref(), case, owner)? {
+                specs.push(Spec::read(&group, merged, owner)?);
             }
             if specs.len() > MAX_SPECS {
                 let message = format!("this file has more than {MAX_SPECS} variants");

@@ -2,7 +2,7 @@
 
 use super::input::DRAW_KEYS;
 use super::source::{Mistake, Place};
-use super::spec::{CASE_KEYS, Origin, id_part};
+use super::spec::{CASE_KEYS, Owner, id_part};
 use super::tree::{Entry, Item, Table, Value};
 use super::vary::{self, Variables};
 
@@ -49,13 +49,13 @@ impl Layer {
 pub(super) fn expand(
     defaults: Option<&Layer>,
     case: &Item,
-    origin: Origin,
+    owner: Owner,
 ) -> Result<Vec<Merged>, Mistake> {
     let own = Layer(case.fields(&[CASE_KEYS])?.clone());
     let name = own.0.get("name").ok_or_else(|| case.place.mistake("this case needs a `name`"))?;
     let (place, name) = (&name.place, id_part(name.text()?, &name.place)?);
     let mut defaults = defaults.cloned().unwrap_or(Layer(Table::default()));
-    if origin == Origin::Own {
+    if owner == Owner::File {
         for key in ["opsets", "dtypes", "variants"].into_iter().filter(|k| own.0.get(k).is_some()) {
             defaults.0.remove(key);
         }
@@ -69,7 +69,7 @@ pub(super) fn expand(
     for variant in &variants {
         let label = format!("{name},{}", id_part(&variant.key, &variant.place)?);
         let layer = Layer::without(&variant.item, &["name", "variants"])?;
-        let place = if origin == Origin::Own { &variant.place } else { place };
+        let place = if owner == Owner::File { &variant.place } else { place };
         merged.extend(combine(&[&defaults, &own, &layer], place, name, &label)?);
     }
     Ok(merged)

@@ -50,8 +50,8 @@ pub(crate) struct Group {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Origin {
-    Own,
+pub(crate) enum Owner {
+    File,
     /// A shared case, which simply does not exist for an operator that it does not fit.
     Class,
 }
@@ -59,7 +59,7 @@ pub(crate) enum Origin {
 #[derive(Debug)]
 pub(crate) struct Spec {
     pub group: Arc<Group>,
-    pub origin: Origin,
+    pub owner: Owner,
     pub place: Place,
     /// The case's own name, which keys its data.
     pub name: String,
@@ -153,13 +153,9 @@ impl Group {
 }
 
 impl Spec {
-    pub(super) fn read(
-        group: &Arc<Group>,
-        merged: Merged,
-        origin: Origin,
-    ) -> Result<Self, Mistake> {
+    pub(super) fn read(group: &Arc<Group>, merged: Merged, owner: Owner) -> Result<Self, Mistake> {
         let Merged { place, name, label, first, mut table, narrowing, changing, later } = merged;
-        let later = later.into_iter().map(|merged| Self::read(group, merged, origin));
+        let later = later.into_iter().map(|merged| Self::read(group, merged, owner));
         let later = later.collect::<Result<Vec<_>, _>>()?;
         if label.len() > MAX_LABEL {
             let help = "label long values of `vary`, or use `variants`";
@@ -194,7 +190,7 @@ impl Spec {
         };
         Ok(Self {
             group: group.clone(),
-            origin,
+            owner,
             name,
             label,
             why: table.read("why", Item::text)?.unwrap_or_default().to_owned(),

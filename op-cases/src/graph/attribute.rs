@@ -7,9 +7,9 @@ use opgauge_onnx::{DType, Tensor};
 
 use super::Builder;
 use super::value::Description;
-use crate::fault::Fault;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Value};
+use crate::hindrance::Hindrance;
 
 impl Builder<'_> {
     /// `key` keys the data, should the value be a drawn tensor.
@@ -19,7 +19,7 @@ impl Builder<'_> {
         kind: AttributeKind,
         item: &Item,
         key: String,
-    ) -> Result<AttributeProto, Fault> {
+    ) -> Result<AttributeProto, Hindrance> {
         if let Some(outer) = item.text().ok().and_then(|text| text.strip_prefix('@')) {
             return Ok(self.forward(name, kind, outer, &item.place)?);
         }
@@ -52,7 +52,7 @@ impl Builder<'_> {
                 AttributeValue::Strings(texts.collect::<Result<_, _>>()?)
             }
             AttributeKind::Tensor | AttributeKind::SparseTensor => {
-                let dtype = self.dtype_key(item)?.unwrap_or(self.cell.dtype);
+                let dtype = self.dtype_key(item)?.unwrap_or(self.expansion.dtype);
                 let tensor = self.tensor(&described, dtype)?.1;
                 let tensor = tensor.unwrap_or_else(|| Tensor::scalar(dtype, 0));
                 if kind == AttributeKind::Tensor {
@@ -76,10 +76,10 @@ impl Builder<'_> {
     }
 
     /// The numbers of an attribute. Without data, zeros stand in for up to two of them.
-    fn numbers(&mut self, described: &Description, dtype: DType) -> Result<Tensor, Fault> {
+    fn numbers(&mut self, described: &Description, dtype: DType) -> Result<Tensor, Hindrance> {
         let independent = self.independent;
         let (recipe, tensor) = self.tensor(described, dtype).map_err(|fault| match fault {
-            Fault::Absent(mistake) | Fault::Invalid(mistake) => mistake,
+            Hindrance::Absent(mistake) | Hindrance::Invalid(mistake) => mistake,
         })?;
         self.independent = independent;
         Ok(tensor.unwrap_or_else(|| Tensor::vector(dtype, vec![0; recipe.elements().min(2)])))

@@ -16,15 +16,15 @@ use opgauge_onnx::{DType, Tensor, signature};
 
 use self::subgraph::{Function, LOCAL_DOMAIN};
 use self::value::Value;
-use crate::fault::Fault;
 use crate::format::line::Node;
 use crate::format::source::Mistake;
 use crate::format::spec::{Body, Spec};
 use crate::format::tree::Item;
+use crate::hindrance::Hindrance;
 
 /// One expansion of a spec.
 #[derive(Clone, Debug)]
-pub(crate) struct Cell {
+pub(crate) struct Expansion {
     pub opset: i64,
     /// The type of the first node's first input.
     pub dtype: DType,
@@ -44,7 +44,7 @@ pub(crate) enum Flavour {
     Quantized(DType),
 }
 
-/// What is known of a cell without drawing its data.
+/// What is known of an expansion without drawing its data.
 #[derive(Default)]
 pub(crate) struct Outline {
     pub elements: usize,
@@ -61,21 +61,25 @@ pub(crate) struct Assembly {
     pub independent: bool,
 }
 
-/// Checks a cell, drawing no data.
-pub(crate) fn outline(spec: &Spec, cell: &Cell) -> Result<Outline, Fault> {
-    let mut first = Builder::run(spec, cell, None)?;
+/// Checks an expansion, drawing no data.
+pub(crate) fn outline(spec: &Spec, expansion: &Expansion) -> Result<Outline, Hindrance> {
+    let mut first = Builder::run(spec, expansion, None)?;
     for later in &spec.later {
-        let later = Builder::run(later, cell, None)?;
+        let later = Builder::run(later, expansion, None)?;
         data_sets::check_same_model(&first, &later)?;
         first.outline.elements += later.outline.elements;
     }
     Ok(first.outline)
 }
 
-/// Builds a cell with one of its sets of data.
-pub(crate) fn assemble(spec: &Spec, cell: &Cell, set: u64) -> Result<Assembly, Fault> {
-    let builder = Builder::run(spec, cell, Some(set))?;
-    let mut model = ModelProto::new(builder.graph, cell.opset);
+/// Builds an expansion with one of its sets of data.
+pub(crate) fn assemble(
+    spec: &Spec,
+    expansion: &Expansion,
+    set: u64,
+) -> Result<Assembly, Hindrance> {
+    let builder = Builder::run(spec, expansion, Some(set))?;
+    let mut model = ModelProto::new(builder.graph, expansion.opset);
     if !builder.functions.is_empty() {
         model.opset_import.push(OperatorSetIdProto { domain: LOCAL_DOMAIN.into(), version: 1 });
         model.functions.extend(builder.functions.into_iter().map(|Function { proto, .. }| proto));
@@ -91,7 +95,7 @@ pub(crate) fn assemble(spec: &Spec, cell: &Cell, set: u64) -> Result<Assembly, F
 
 struct Builder<'a> {
     spec: &'a Spec,
-    cell: &'a Cell,
+    expansion: &'a Expansion,
     /// The set of data to draw, if any.
     set: Option<u64>,
     /// The top-level graph, which holds every input and initializer.
@@ -117,10 +121,10 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn run(spec: &'a Spec, cell: &'a Cell, set: Option<u64>) -> Result<Self, Fault> {
+    fn run(spec: &'a Spec, expansion: &'a Expansion, set: Option<u64>) -> Result<Self, Hindrance> {
         let mut builder = Self {
             spec,
-            cell,
+            expansion,
             set,
             graph: GraphProto { name: spec.group.name.clone(), ..GraphProto::default() },
             inputs: Vec::new(),
@@ -154,13 +158,13 @@ impl<'a> Builder<'a> {
             let message = format!("nothing uses the type variable `{}`", variable.name);
             return Err(variable.place.mistake(message).help(help).into());
         }
-        if let (Flavour::Quantized(dtype), Some(ranges)) = (cell.flavour, &spec.quantize) {
+        if let (Flavour::Quantized(dtype), Some(ranges)) = (expansion.flavour, &spec.quantize) {
             builder.quantize(dtype, ranges)?;
         }
         Ok(builder)
     }
 
-    fn lines(&mut self, lines: &[Node], nodes: &mut Vec<NodeProto>) -> Result<(), Fault> {
+    fn lines(&mut self, lines: &[Node], nodes: &mut Vec<NodeProto>) -> Result<(), Hindrance> {
         lines.iter().try_for_each(|line| self.line(line, nodes))
     }
 
@@ -180,9 +184,9 @@ impl<'a> Builder<'a> {
     fn dtype_named(&mut self, word: &str) -> Option<DType> {
         if let Some(index) = self.spec.types.iter().position(|variable| &*variable.name == word) {
             self.used_types[index] = true;
-            return Some(self.cell.types[index]);
+            return Some(self.expansion.types[index]);
         }
-        if word == "T" { Some(self.cell.dtype) } else { word.parse().ok() }
+        if word == "T" { Some(self.expansion.dtype) } else { word.parse().ok() }
     }
 
     fn dtype(&mut self, word: &str, item: &Item) -> Result<DType, Mistake> {
@@ -192,18 +196,20 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// A fault with a type that the case is multiplied by only means that this cell does not exist.
-    fn type_fault(&self, dtype: DType, mistake: Mistake) -> Fault {
-        let mut variables = self.spec.types.iter().zip(&self.cell.types);
-        if dtype == self.cell.dtype || variables.any(|(v, &chosen)| v.labelled && chosen == dtype) {
-            Fault::Absent(mistake)
+    /// A fault with a type that the case is multiplied by only means that this expansion does not exist.
+    fn type_hindrance(&self, dtype: DType, mistake: Mistake) -> Hindrance {
+        let mut variables = self.spec.types.iter().zip(&self.expansion.types);
+        if dtype == self.expansion.dtype
+            || variables.any(|(v, &chosen)| v.labelled && chosen == dtype)
+        {
+            Hindrance::Absent(mistake)
         } else {
-            Fault::Invalid(mistake)
+            Hindrance::Invalid(mistake)
         }
     }
 }
 
-/// Whether the first node's signature lets a cell have this type. Assembly has the last word.
+/// Whether the first node's signature lets an expansion have this type. Assembly has the last word.
 pub(crate) fn may_take(spec: &Spec, opset: i64, dtype: DType) -> bool {
     let op = match &spec.body {
         Body::Operator { op, .. } => op,

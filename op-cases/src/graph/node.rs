@@ -9,10 +9,10 @@ use super::draft::{
     Draft, check_complete, chosen_outputs, input_position, is_same, names, numbered, supply_implied,
 };
 use super::value::{Description, Operand};
-use crate::fault::Fault;
 use crate::format::line::Node;
 use crate::format::source::{Mistake, Place};
 use crate::format::tree::{Entry, Item, OMIT, Value};
+use crate::hindrance::Hindrance;
 
 const MAX_NODES: usize = 10_000;
 
@@ -23,7 +23,7 @@ impl<'a> Builder<'a> {
         op: &str,
         attrs: &'a [Entry],
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Hindrance> {
         let spec = self.spec;
         let mut draft = self.draft(op, &spec.place, String::new())?;
         let version = draft.version;
@@ -41,7 +41,8 @@ impl<'a> Builder<'a> {
         for Entry { key, place, item } in attrs {
             self.parameter(&mut draft, key, place, item)?;
         }
-        for (index, (variable, &dtype)) in spec.types.iter().zip(&self.cell.types).enumerate() {
+        for (index, (variable, &dtype)) in spec.types.iter().zip(&self.expansion.types).enumerate()
+        {
             let name = &*variable.name;
             if let Some(position) = input_position(version, name) {
                 self.bind(&mut draft, &version.inputs[position], dtype)?;
@@ -56,7 +57,11 @@ impl<'a> Builder<'a> {
         self.finish(draft, &chosen_outputs(version, spec.outputs.as_ref())?, nodes)
     }
 
-    pub(super) fn line(&mut self, line: &Node, nodes: &mut Vec<NodeProto>) -> Result<(), Fault> {
+    pub(super) fn line(
+        &mut self,
+        line: &Node,
+        nodes: &mut Vec<NodeProto>,
+    ) -> Result<(), Hindrance> {
         if self.node_count > MAX_NODES {
             return Err(line
                 .place
@@ -88,7 +93,7 @@ impl<'a> Builder<'a> {
     }
 
     fn draft<'i>(&self, op: &str, place: &'i Place, stem: String) -> Result<Draft<'i>, Mistake> {
-        let version = signature::in_force(op, self.cell.opset);
+        let version = signature::in_force(op, self.expansion.opset);
         let version = version.ok_or_else(|| place.mistake(format!("{op} does not exist yet")))?;
         Ok(Draft { version, place, stem, slots: vec![], attributes: vec![], bound: vec![] })
     }
@@ -100,7 +105,7 @@ impl<'a> Builder<'a> {
         name: &str,
         place: &Place,
         item: &'i Item,
-    ) -> Result<(), Fault>
+    ) -> Result<(), Hindrance>
     where
         'a: 'i,
     {
@@ -127,7 +132,7 @@ impl<'a> Builder<'a> {
                 let until =
                     if until == signature::MAX_OPSET { String::new() } else { until.to_string() };
                 let message =
-                    format!("{} has no `{name}` at opset {}", version.op, self.cell.opset);
+                    format!("{} has no `{name}` at opset {}", version.op, self.expansion.opset);
                 let help = format!("narrow the case with `opsets = \"{since}..{until}\"`");
                 return Err(place.mistake(message).help(help).into());
             }
@@ -141,14 +146,16 @@ impl<'a> Builder<'a> {
         draft: &mut Draft,
         formal: &'static Parameter,
         dtype: DType,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Hindrance> {
         let Draft { version, place, .. } = *draft;
         let (op, name) = (&version.op, &formal.name);
         if !version.takes(formal, None, dtype) {
-            let message =
-                format!("{op} does not take {dtype} for `{name}` at opset {}", self.cell.opset);
+            let message = format!(
+                "{op} does not take {dtype} for `{name}` at opset {}",
+                self.expansion.opset
+            );
             let mistake = place.mistake(message).help("change the type, or narrow `opsets`");
-            return Err(self.type_fault(dtype, mistake));
+            return Err(self.type_hindrance(dtype, mistake));
         }
         match draft.dtype_of(formal) {
             Some(other) if other != dtype => {
@@ -167,7 +174,7 @@ impl<'a> Builder<'a> {
     fn default_dtype(&self, draft: &Draft, position: usize, formal: &Parameter) -> DType {
         use DType::{F32, I32, I64, U8};
         let allowed = draft.version.dtypes(formal);
-        let own = self.cell.dtype;
+        let own = self.expansion.dtype;
         draft.dtype_of(formal).unwrap_or_else(|| match allowed {
             [only] => *only,
             [I32, I64] => I64,
@@ -185,7 +192,7 @@ impl<'a> Builder<'a> {
         mut draft: Draft,
         outputs: &[String],
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Hindrance> {
         let (version, place) = (draft.version, draft.place);
         let op = version.op.as_str();
         let is_first = nodes.is_empty() && self.nesting.is_empty();
@@ -199,7 +206,7 @@ impl<'a> Builder<'a> {
         let first = given().next().map(|(position, _)| position).filter(|_| is_first);
         let mut stated = vec![None; slots.len()];
         for (position, operand) in given() {
-            let own = (Some(position) == first).then_some(self.cell.dtype);
+            let own = (Some(position) == first).then_some(self.expansion.dtype);
             stated[position] = self.stated_dtype(operand)?.or(own);
             if let Some(dtype) = stated[position] {
                 self.check_case_dtype(own.map(|_| dtype), place)?;
@@ -246,9 +253,11 @@ impl<'a> Builder<'a> {
         &self,
         dtype: Option<DType>,
         place: &Place,
-    ) -> Result<(), Fault> {
-        match dtype.filter(|&dtype| dtype != self.cell.dtype) {
-            Some(dtype) => Err(Fault::Absent(place.mistake(format!("the first input is {dtype}")))),
+    ) -> Result<(), Hindrance> {
+        match dtype.filter(|&dtype| dtype != self.expansion.dtype) {
+            Some(dtype) => {
+                Err(Hindrance::Absent(place.mistake(format!("the first input is {dtype}"))))
+            }
             None => Ok(()),
         }
     }

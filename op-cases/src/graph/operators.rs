@@ -1,4 +1,4 @@
-//! The operators that a spec uses, and the opsets at which it is therefore stamped.
+//! The operators that a spec uses, and the opsets at which it therefore has cases.
 
 use opgauge_onnx::signature::{self, Signature};
 
@@ -74,8 +74,8 @@ pub(crate) fn versions(ops: &[&str], opset: i64) -> Option<Vec<&'static Signatur
 }
 
 /// Of `opsets`, the one nearest to 11 for each combination of versions. The nearest comes first.
-pub(crate) fn stamps(ops: &[&str], opsets: &[i64]) -> Vec<i64> {
-    let preferred = signature::stamp(crate::selection::OPSETS);
+pub(crate) fn chosen_opsets(ops: &[&str], opsets: &[i64]) -> Vec<i64> {
+    let preferred = signature::preferred_opset(crate::selection::OPSETS);
     let mut opsets = opsets.to_vec();
     opsets.sort_by_key(|&opset| ((opset - preferred).abs(), opset));
     let mut covered: Vec<(i64, i64)> = Vec::new();

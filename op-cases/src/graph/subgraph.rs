@@ -8,12 +8,12 @@ use opgauge_onnx::proto::{
 use opgauge_onnx::{Container, DType};
 
 use super::Builder;
-use crate::fault::Fault;
 use crate::format::line::{self, Node};
 use crate::format::number;
 use crate::format::source::{Mistake, Place};
 use crate::format::spec::Subgraph;
 use crate::format::tree::{Item, OMIT, Value};
+use crate::hindrance::Hindrance;
 
 pub(super) const LOCAL_DOMAIN: &str = "local";
 const MAX_NESTING: usize = 8;
@@ -58,7 +58,7 @@ impl Builder<'_> {
     }
 
     /// The graph that an attribute names.
-    pub(super) fn subgraph(&mut self, item: &Item) -> Result<GraphProto, Fault> {
+    pub(super) fn subgraph(&mut self, item: &Item) -> Result<GraphProto, Hindrance> {
         let (name, graphs) = (item.text()?, &self.spec.graphs);
         let found = graphs.iter().find(|graph| &*graph.name == name);
         let graph = found
@@ -74,7 +74,7 @@ impl Builder<'_> {
         function: &Subgraph,
         line: &Node,
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Hindrance> {
         let (inputs, outputs) = (function.inputs.len(), function.outputs.len());
         if line.operands.len() != inputs || line.outputs.len() != outputs {
             let message = format!("{} takes {inputs} inputs and gives {outputs} outputs", line.op);
@@ -85,7 +85,7 @@ impl Builder<'_> {
             let key = format!("{stem}{position}");
             let operand =
                 self.operand(item, key.clone())?.ok_or_else(|| item.expected("a value"))?;
-            let dtype = self.stated_dtype(&operand)?.unwrap_or(self.cell.dtype);
+            let dtype = self.stated_dtype(&operand)?.unwrap_or(self.expansion.dtype);
             let is_first = position == 0 && nodes.is_empty() && self.nesting.is_empty();
             self.check_case_dtype(is_first.then_some(dtype), &line.place)?;
             values.push(self.realize(operand, dtype, key, nodes)?);
@@ -129,7 +129,7 @@ impl Builder<'_> {
         &mut self,
         function: &Subgraph,
         dtypes: &[Option<DType>],
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, Hindrance> {
         self.enter(function, Some(Vec::new()))?;
         let body = self.body(function, dtypes)?;
         let attributes = self.leave().unwrap_or_default();
@@ -172,7 +172,11 @@ impl Builder<'_> {
     }
 
     /// `passed` has the types of a function's arguments.
-    fn body(&mut self, graph: &Subgraph, passed: &[Option<DType>]) -> Result<GraphProto, Fault> {
+    fn body(
+        &mut self,
+        graph: &Subgraph,
+        passed: &[Option<DType>],
+    ) -> Result<GraphProto, Hindrance> {
         let mut proto = GraphProto { name: graph.name.to_string(), ..GraphProto::default() };
         for (position, item) in graph.inputs.iter().enumerate() {
             let mut declared = self.declared(item.text()?, item)?;

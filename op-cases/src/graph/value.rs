@@ -5,12 +5,12 @@ use opgauge_onnx::{DType, Tensor};
 
 use super::{Builder, Flavour};
 use crate::data::{MAX_ELEMENTS, Random, Recipe};
-use crate::fault::Fault;
 use crate::format::input::Form;
 use crate::format::source::{Mistake, Place};
-use crate::format::spec::Origin;
+use crate::format::spec::Owner;
 use crate::format::tree::{self, Item, OMIT};
 use crate::format::{line, number};
+use crate::hindrance::Hindrance;
 
 #[derive(Clone)]
 pub(super) struct Value {
@@ -123,10 +123,10 @@ impl<'a> Builder<'a> {
         &mut self,
         described: &Description,
         dtype: DType,
-    ) -> Result<(Recipe, Option<Tensor>), Fault> {
+    ) -> Result<(Recipe, Option<Tensor>), Hindrance> {
         let Description { item, key, .. } = described;
         let recipe = match Recipe::read(item, dtype, self.domain(described)) {
-            Err(Fault::Absent(mistake)) => return Err(self.type_fault(dtype, mistake)),
+            Err(Hindrance::Absent(mistake)) => return Err(self.type_hindrance(dtype, mistake)),
             other => other?,
         };
         self.outline.elements += recipe.elements();
@@ -138,14 +138,13 @@ impl<'a> Builder<'a> {
             self.independent = Some(self.independent.unwrap_or(true) && recipe.is_independent());
         }
         let key = [self.spec.group.name.as_str(), &self.spec.name, key];
-        let tensor = self.set.map(|set| recipe.draw(Random::new(&key, set, self.cell.seed)));
+        let tensor = self.set.map(|set| recipe.draw(Random::new(&key, set, self.expansion.seed)));
         Ok((recipe, tensor))
     }
 
     /// The file's domain: one interval for every input of a shared case, or one for each.
     fn domain(&self, described: &Description) -> Option<&'a Item> {
-        let domain =
-            self.spec.group.domain.as_ref().filter(|_| self.spec.origin == Origin::Class)?;
+        let domain = self.spec.group.domain.as_ref().filter(|_| self.spec.owner == Owner::Class)?;
         let position = described.key.parse::<usize>().ok()?;
         match domain.one_or_many() {
             each @ [Item { value: tree::Value::List(_), .. }, ..] => each.get(position),
@@ -160,7 +159,7 @@ impl<'a> Builder<'a> {
         dtype: DType,
         name: String,
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, Hindrance> {
         let described = match operand {
             Operand::Known(value) => return Ok(value),
             Operand::Described(described) => described,
@@ -188,7 +187,8 @@ impl<'a> Builder<'a> {
         self.outline.has_fed_form |= form == Form::Both && !is_inside;
         self.has_f32_input |= form == Form::Input && dtype == DType::F32 && !is_inside;
         let is_fed = !is_inside
-            && (form == Form::Input || (form == Form::Both && self.cell.flavour == Flavour::Fed));
+            && (form == Form::Input
+                || (form == Form::Both && self.expansion.flavour == Flavour::Fed));
         match is_fed {
             true => self.outline.fed.push((name.clone(), dtype, recipe.shape.len())),
             false => self.store_description(item),

@@ -60,7 +60,7 @@ fn secondary_types_default_sensibly_and_expand_on_request() {
 }
 
 #[test]
-fn a_graph_gets_one_stamp_for_each_combination_of_versions() {
+fn a_graph_gets_one_opset_for_each_combination_of_versions() {
     let text = "[[case]]\nname = 'x'\ndtypes = 'f32'\ninputs.x = { shape = [3] }
         nodes = ['y = Softmax(Mul(Sin(x), 0.5), axis=0)']";
     let cases = read(text).unwrap();

@@ -67,7 +67,7 @@ fn a_type_is_given_when_asked_for() {
 }
 
 #[test]
-fn an_opset_stamps_the_cases_that_exist_there() {
+fn an_opset_gives_the_cases_that_exist_there() {
     let at = |opsets| Selection { opsets, ..matching("Trilu/*") };
     assert_eq!(set_of(at(Opsets::Only(vec![11, 17])), Case::opset), [17].into());
     assert_eq!(set_of(at(Opsets::All), Case::opset), (14..=29).collect());

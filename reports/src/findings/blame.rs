@@ -11,7 +11,7 @@ use opgauge_results::{CaseResult, Placement, Status};
 use super::Cause;
 use crate::table::{QUANTISED, Subject, Table, rank};
 
-/// Each version of an operator is stamped with the opset nearest to this one.
+/// Each version of an operator is tested at the opset nearest to this one.
 const USUAL_OPSET: i64 = 11;
 
 /// How one operator did alone, in one type and opset.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use opgauge_results::{BackendRecord, Run};
 
-use super::{Cell, Matrix, type_name};
+use super::{Group, Matrix, type_name};
 use crate::text::{count, markdown};
 
 /// How the file starts.
@@ -56,7 +56,7 @@ fn table(matrix: &Matrix) -> Vec<String> {
     rows
 }
 
-fn verdict(cell: &Cell) -> String {
+fn verdict(cell: &Group) -> String {
     let status = cell.status();
     let strong = if status.is_failure() { "**" } else { "" };
     let share = cell.share().map(|(affected, of)| format!(" {affected}/{of}"));

@@ -11,16 +11,16 @@ use opgauge_results::{CaseResult, Status};
 use crate::table::{Subject, Table, Tally, rank};
 
 /// One backend's matrix: a line for each subject and opset, with a cell for each type.
-pub type Matrix<'a> = BTreeMap<(&'a Subject, i64), BTreeMap<Option<DType>, Cell<'a>>>;
+pub type Matrix<'a> = BTreeMap<(&'a Subject, i64), BTreeMap<Option<DType>, Group<'a>>>;
 
 /// The cases of one subject, opset and type on one backend.
-pub struct Cell<'a> {
+pub struct Group<'a> {
     pub tally: Tally,
     /// The first of those with the worst status.
     pub worst: &'a CaseResult,
 }
 
-impl Cell<'_> {
+impl Group<'_> {
     pub fn status(&self) -> Status {
         *self.worst.status
     }
@@ -41,7 +41,7 @@ pub fn matrices<'a>(table: &'a Table) -> Vec<Matrix<'a>> {
         for (row, result) in table.column(backend) {
             let row = &table.rows[row];
             let line = matrix.entry((&row.subject, row.case.opset)).or_default();
-            let empty = Cell { tally: Tally::default(), worst: result };
+            let empty = Group { tally: Tally::default(), worst: result };
             let cell = line.entry(row.case.dtype).or_insert(empty);
             cell.tally.add(*result.status);
             if rank(*result.status) < rank(cell.status()) {

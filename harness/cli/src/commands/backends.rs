@@ -6,7 +6,7 @@ use std::fmt::Write;
 use miette::{IntoDiagnostic, miette};
 use opgauge_results::Host;
 use opgauge_runners::{
-    Backend, Entry, InstallError, Origin, Outcome, Placement, Spec, Toolchain, Unavailable,
+    Backend, Entry, Implementation, InstallError, Outcome, Placement, Spec, Toolchain, Unavailable,
     catalogue,
 };
 
@@ -98,8 +98,8 @@ fn describe(entry: &'static Entry) -> String {
 }
 
 fn show(name: &str) -> miette::Result<()> {
-    let described = catalogue().iter().filter_map(|entry| match entry.origin {
-        Origin::Description(text) => Some((entry.name, text)),
+    let described = catalogue().iter().filter_map(|entry| match entry.implementation {
+        Implementation::Description(text) => Some((entry.name, text)),
         _ => None,
     });
     let described: BTreeMap<_, _> = described.collect();

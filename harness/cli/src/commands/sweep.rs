@@ -28,7 +28,7 @@ pub struct Args {
     /// NAME[@VERSION][:key=value,...], or a backend's TOML file.
     #[arg(long, value_name = "SPEC", default_value = "tract")]
     backend: String,
-    /// Stamp the model with this opset [default: the nearest to 11].
+    /// Make the model at this opset [default: the nearest to 11].
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
     /// Only the inputs from LOW to HIGH.

@@ -103,7 +103,7 @@ impl Suite {
         self
     }
 
-    /// Stamps cases with these opsets, leaving out those that do not exist there.
+    /// Makes the cases at these opsets, leaving out those that do not exist there.
     pub fn opsets(mut self, opsets: impl IntoIterator<Item = i64>) -> Self {
         self.selection.opsets = Opsets::Only(opsets.into_iter().collect());
         self

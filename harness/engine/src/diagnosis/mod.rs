@@ -188,7 +188,7 @@ fn improves_on(result: &CaseResult, other: &CaseResult) -> bool {
     }
 }
 
-/// How far apart two forms are. Restamping a model is easier than changing its type, and a type
+/// How far apart two forms are. Changing an opset is easier than changing a type, and a type
 /// of the same kind is a better stand-in than another.
 fn distance(a: &CaseResult, b: &CaseResult) -> (u32, u32, u64) {
     let (kind, width) = match (a.dtype, b.dtype) {

@@ -45,10 +45,10 @@ impl Operator {
                 .any(|v| v.opsets().contains(&opset))
                 .then_some(opset)
                 .ok_or_else(|| refuse(format!("{name} does not take {dtype} at opset {opset}"))),
-            None => {
-                (versions.map(|version| version.stamp()).min_by_key(|stamp| stamp.abs_diff(11)))
-                    .ok_or_else(|| refuse(format!("{name} does not take {dtype} at any opset")))
-            }
+            None => (versions
+                .map(|version| version.preferred_opset())
+                .min_by_key(|opset| opset.abs_diff(11)))
+            .ok_or_else(|| refuse(format!("{name} does not take {dtype} at any opset"))),
         }?;
         Ok(Self { name, opset, dtype, nature })
     }

@@ -3,7 +3,7 @@
 use opgauge_onnx::{DType, Tensor};
 
 use crate::slice::slice;
-use crate::{Operand, Origin, Step, Walk};
+use crate::{Dependence, Operand, Step, Walk};
 
 /// A walk of each of the node's subgraphs on its first trip, after the index of its attribute.
 pub(super) fn walks<'a>(step: &Step<'a>) -> Vec<(usize, Walk<'a>)> {
@@ -13,11 +13,11 @@ pub(super) fn walks<'a>(step: &Step<'a>) -> Vec<(usize, Walk<'a>)> {
         let captures = graph.captures();
         let captured = step.operands.iter().filter(|it| captures.contains(it.name.as_str()));
         let fed = graph.fed_inputs().into_iter().enumerate().filter_map(|(position, input)| {
-            let operand = Operand::new(&input.name, first_trip(step, position)?, Origin::Data);
-            let extent = step.input(position).map_or(Origin::Constant, |outer| outer.extent);
+            let operand = Operand::new(&input.name, first_trip(step, position)?, Dependence::Data);
+            let extent = step.input(position).map_or(Dependence::Constant, |outer| outer.extent);
             // What a Loop carries may grow from trip to trip.
             let grows = step.node.op_type == "Loop" && position > 1;
-            Some(Operand { extent: if grows { Origin::Data } else { extent }, ..operand })
+            Some(Operand { extent: if grows { Dependence::Data } else { extent }, ..operand })
         });
         Some((index, Walk::within(step.model, graph, captured.cloned().chain(fed))))
     });

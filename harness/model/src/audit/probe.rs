@@ -7,7 +7,7 @@ use opgauge_onnx::{DType, Tensor};
 use opgauge_results::audit::Finding;
 use opgauge_results::{Status, Verdict};
 
-use crate::{Bench, Error, Origin, Piece, Step};
+use crate::{Bench, Dependence, Error, Piece, Step};
 
 /// Constant integers up to this many are settings, such as axes, and count as attributes do.
 const LONGEST_SETTING: usize = 8;
@@ -16,7 +16,7 @@ const LONGEST_SETTING: usize = 8;
 /// operands' types, ranks and origins.
 pub(super) fn kind(step: &Step) -> u64 {
     let (node, mut hasher) = (step.node, DefaultHasher::new());
-    (&node.domain, &node.op_type, step.origin).hash(&mut hasher);
+    (&node.domain, &node.op_type, step.dependence).hash(&mut hasher);
     node.output.iter().for_each(|name| name.is_empty().hash(&mut hasher));
     for attribute in &node.attribute {
         match attribute.t.as_ref().filter(|_| node.op_type == "Constant") {
@@ -27,10 +27,10 @@ pub(super) fn kind(step: &Step) -> u64 {
     for position in 0..node.input.len() {
         let described = step.input(position).map(|operand| {
             let tensor = &operand.tensor;
-            let is_setting = (position > 0 && operand.origin == Origin::Constant)
+            let is_setting = (position > 0 && operand.dependence == Dependence::Constant)
                 && (tensor.dtype() == DType::I64 && tensor.len() <= LONGEST_SETTING);
             let form = (tensor.dtype(), tensor.shape().len(), tensor.is_empty());
-            (form, operand.origin, operand.extent, is_setting.then_some(tensor))
+            (form, operand.dependence, operand.extent, is_setting.then_some(tensor))
         });
         described.hash(&mut hasher);
     }
@@ -49,7 +49,7 @@ pub(super) fn run(step: &Step, bench: Bench) -> Result<Finding, Error> {
         Err(gap) => return Ok(skipped(gap.to_string())),
     };
     let wrapped = on_a_live_path(piece.clone(), step);
-    if step.origin == Origin::Data {
+    if step.dependence == Dependence::Data {
         // A node that changes nothing is dropped, and the empty model that is left is refused.
         let alone = try_piece(piece)?;
         if alone.status != Status::Error {

@@ -12,7 +12,7 @@ use opgauge_results::real::Real;
 use super::deviation::{between, reals};
 use super::masks::{Masks, is_masked, saturated};
 use super::{layer, record, skipped};
-use crate::{Error, Origin, Step, Subject, Walk};
+use crate::{Dependence, Error, Step, Subject, Walk};
 
 /// Storing an output loses more than this share of it only if it lies among the subnormals.
 const UNDERFLOW: f64 = 1.0 / 32.0;
@@ -38,7 +38,7 @@ pub fn rounded(subject: &Subject, dtype: DType, progress: impl Fn(usize)) -> Res
         let carries_mask = masks.follow(&step, &truth);
         // Converters fold the other nodes at full precision, and round them when they are read.
         let mut held = truth.clone();
-        if step.origin == Origin::Data && !step.is_deferred() {
+        if step.dependence == Dependence::Data && !step.is_deferred() {
             let (row, outputs) = device.measure(&step, &drifted, &truth, &masks, carries_mask);
             nodes.push(row);
             held = outputs.unwrap_or(held);
@@ -84,7 +84,7 @@ impl Device {
         let (mut constants, mut overflowed_input) = (HashMap::new(), None);
         for operand in &mut alone.operands {
             let is_mask = masks.carries(&operand.name, &operand.tensor);
-            let is_constant = operand.origin != Origin::Data;
+            let is_constant = operand.dependence != Dependence::Data;
             if self.is_out_of_range(&operand.tensor) {
                 match (is_mask, is_constant) {
                     (true, _) => self.clamped_a_mask = true,

@@ -8,7 +8,7 @@ use opgauge_results::layers::Layer;
 use super::deviation::reals;
 use super::masks::{Masks, saturated};
 use super::skipped;
-use crate::{Error, Gap, Origin, Step, Subject, Walk};
+use crate::{Dependence, Error, Gap, Step, Subject, Walk};
 
 /// A batch ends once its nodes' outputs have this many elements. Each costs about 50 bytes.
 const BATCH_ELEMENTS: usize = 1 << 21;
@@ -50,13 +50,15 @@ pub(super) fn survey<'a>(
     let (mut walk, mut masks) = (Walk::new(&subject.model, &subject.inputs), Masks::default());
     let (mut gaps, mut batch, mut elements, mut weights) = (Vec::new(), Vec::new(), 0, 0);
     while let Some(step) = walk.step() {
-        let computed = match step.origin {
+        let computed = match step.dependence {
             // A batch holds single nodes. The later ones still get this one's true outputs.
-            Origin::Data if step.has_containers() => step.outputs().map(|outputs| {
+            Dependence::Data if step.has_containers() => step.outputs().map(|outputs| {
                 gaps.push(skipped(&step, &Gap::Container));
                 (outputs, None)
             }),
-            Origin::Data => probe(&step, profile, &masks).map(|it| (it.truth.clone(), Some(it))),
+            Dependence::Data => {
+                probe(&step, profile, &masks).map(|it| (it.truth.clone(), Some(it)))
+            }
             _ => step.outputs().map(|outputs| (outputs, None)),
         };
         let (outputs, probe) = match computed {
@@ -71,7 +73,7 @@ pub(super) fn survey<'a>(
         let carries_mask = masks.follow(&step, &outputs);
         walk.record(&step, outputs);
         let Some(probe) = probe else { continue };
-        let stored = step.operands.iter().filter(|operand| operand.origin != Origin::Data);
+        let stored = step.operands.iter().filter(|operand| operand.dependence != Dependence::Data);
         weights += stored.map(|operand| operand.tensor.bytes().len()).sum::<usize>();
         elements += probe.truth.iter().map(Tensor::len).sum::<usize>();
         batch.push(Probe { carries_mask, ..probe });
@@ -95,7 +97,7 @@ fn probe<'a>(step: &Step<'a>, profile: &Profile, masks: &Masks) -> Result<Probe<
     for (operand, format) in alone.operands.iter_mut().filter_map(|it| Some((it, narrow?))) {
         if masks.carries(&operand.name, &operand.tensor) {
             operand.tensor = rule.prepare_input(&saturated(&operand.tensor, format));
-        } else if operand.origin == Origin::Data {
+        } else if operand.dependence == Dependence::Data {
             let rounded = rule.prepare_input(&operand.tensor);
             inherits_overflow |= (reals(&operand.tensor).zip(reals(&rounded)))
                 .any(|(before, after)| before.is_finite() && !after.is_finite());

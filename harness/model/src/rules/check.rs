@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::general::FOLDING;
 use super::limits::Limits;
 use super::{Replacement, Rule, candidates};
-use crate::{Bench, Error, Origin, Piece, Step, Walk};
+use crate::{Bench, Dependence, Error, Piece, Step, Walk};
 
 /// Each case costs a conversion, which takes some toolchains seconds.
 const MOST_CASES: usize = 40;
@@ -35,7 +35,7 @@ pub(crate) struct Choice {
 }
 
 /// A rule that holds, after its place in the order of preference; or why it does not hold.
-type Trial = Result<([usize; 4], Remedy), String>;
+type Candidate = Result<([usize; 4], Remedy), String>;
 
 /// One of an operator's cases, with a rule applied.
 pub(super) struct Rewritten {
@@ -81,7 +81,12 @@ impl Checker<'_> {
     }
 
     /// `None` if the rule does not apply, or needs operators that the opset lacks.
-    fn try_rule(&self, rule: &Rule, step: &Step, status: Status) -> Result<Option<Trial>, Error> {
+    fn try_rule(
+        &self,
+        rule: &Rule,
+        step: &Step,
+        status: Status,
+    ) -> Result<Option<Candidate>, Error> {
         let Some(replacement) = rule.draft(step, &self.mark) else { return Ok(None) };
         let Some(task) = self.task(step, &replacement) else { return Ok(None) };
         if on_paper(&task).is_err() {
@@ -176,7 +181,7 @@ impl Checker<'_> {
     /// What is expected of the node, asked of its replacement.
     fn task(&self, step: &Step, replacement: &Replacement) -> Option<Check> {
         let mut piece = step.piece().ok()?;
-        if step.origin != Origin::Data {
+        if step.dependence != Dependence::Data {
             piece.feed_first_operand();
         }
         let check = piece.check(self.bench.target.profile()).ok()?;

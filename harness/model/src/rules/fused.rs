@@ -3,7 +3,7 @@
 use opgauge_reference::{Decomposition, Detail, Request, decompose};
 
 use super::{Rule, Site, rule};
-use crate::Origin;
+use crate::Dependence;
 
 /// Stands for every operator that has a formula.
 const FUSED: &[&str] = &["*"];
@@ -18,7 +18,10 @@ pub(super) const RULES: &[Rule] = &[
 fn write(site: &Site, detail: Detail) -> Option<()> {
     let operand = |name: &str| {
         let operand = site.step.operands.iter().find(|operand| operand.name == name)?;
-        Some((operand.tensor.clone(), operand.origin == Origin::Constant && !operand.guessed))
+        Some((
+            operand.tensor.clone(),
+            operand.dependence == Dependence::Constant && !operand.guessed,
+        ))
     };
     let request = Request { opset: site.opset, detail, stem: &site.stem };
     let Decomposition { nodes, constants } = decompose(site.step.node, operand, request).ok()?;

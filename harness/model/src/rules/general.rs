@@ -6,7 +6,7 @@ use opgauge_onnx::proto::{AttributeValue, NodeProto};
 use opgauge_reference::ErrorModel;
 
 use super::{Rule, Site, rule};
-use crate::Origin;
+use crate::Dependence;
 
 /// Folding must not swell the model.
 const LARGEST_FOLDED: usize = 1 << 26;
@@ -25,8 +25,9 @@ pub(super) const CASTS: &[Rule] = &[
 
 fn fold(site: &Site) -> Option<()> {
     let step = site.step;
-    site.rely_on(step.origin).filter(|()| step.operands.iter().all(|operand| !operand.guessed))?;
-    let read = step.operands.iter().filter(|operand| operand.origin != Origin::Data);
+    site.rely_on(step.dependence)
+        .filter(|()| step.operands.iter().all(|operand| !operand.guessed))?;
+    let read = step.operands.iter().filter(|operand| operand.dependence != Dependence::Data);
     let allowed = LARGEST_FOLDED + read.map(|operand| operand.tensor.bytes().len()).sum::<usize>();
     for output in step.evaluate(&ErrorModel::default()).ok()? {
         let value = output.to_tensor();

@@ -7,7 +7,7 @@ use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto};
 use opgauge_onnx::signature::{self, Signature};
 use opgauge_onnx::{DType, Scalar, Tensor};
 
-use crate::{Operand, Origin, Step};
+use crate::{Dependence, Operand, Step};
 
 /// What takes a node's place. It reads the node's inputs and gives its outputs.
 #[derive(Clone, Default)]
@@ -67,10 +67,10 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Lets the replacement rest on something of this origin, unless that varies with the data.
-    pub fn rely_on(&self, origin: Origin) -> Option<()> {
-        self.draft.borrow_mut().pins_sizes |= origin == Origin::Shape;
-        (origin != Origin::Data).then_some(())
+    /// Lets the replacement rest on something of this dependence, unless that varies with the data.
+    pub fn rely_on(&self, dependence: Dependence) -> Option<()> {
+        self.draft.borrow_mut().pins_sizes |= dependence == Dependence::Shape;
+        (dependence != Dependence::Data).then_some(())
     }
 
     /// An operand's shape, to be written into the replacement.

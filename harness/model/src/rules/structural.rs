@@ -26,7 +26,7 @@ pub(super) const RULES: &[Rule] = &[
 fn kept(site: &Site) -> Option<Tensor> {
     let &[.., rows, columns] = site.fixed_shape(site.step.input(0)?)? else { return None };
     let k = match site.step.input(1) {
-        Some(k) => site.rely_on(k.origin).and(k.tensor.values().next())?.to_i128(),
+        Some(k) => site.rely_on(k.dependence).and(k.tensor.values().next())?.to_i128(),
         None => 0,
     };
     let upper = site.integer("upper")? != 0;
@@ -83,7 +83,7 @@ fn softmax_of_matrix(site: &Site) -> Option<()> {
     let matrix = x.apply_with("Flatten", &[], &axis(*normalised_axes(site)?.first()?));
     let normalised = matrix.apply_with(&site.step.node.op_type, &[], &axis(1));
     match operand.extent {
-        crate::Origin::Constant => normalised.reshape(operand.tensor.shape().iter().copied()),
+        crate::Dependence::Constant => normalised.reshape(operand.tensor.shape().iter().copied()),
         _ => normalised.apply("Reshape", &[x.shape()]),
     }
     .give(0)

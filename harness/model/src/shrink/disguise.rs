@@ -8,7 +8,7 @@ use opgauge_onnx::{Scalar, Tensor};
 use super::elements::is_setting;
 use super::search::Reply;
 use super::{Sample, Search};
-use crate::{Error, Operand, Origin};
+use crate::{Dependence, Error, Operand};
 
 /// Ways of filling a tensor, by each element's offset. All are exact in every type but the narrowest.
 const FILLINGS: [fn(usize) -> i64; 6] = [
@@ -39,8 +39,8 @@ pub(super) fn disguise(search: &mut Search) -> Result<Vec<String>, Error> {
     let (operands, model) = (search.best.operands(), &search.best.model);
     let mut remains = vec!["its operators, with their attributes, axes and sizes".to_owned()];
     remains.extend(kept.into_iter().map(|index| {
-        let Operand { name, tensor, origin, .. } = &operands[index];
-        let role = if *origin == Origin::Data { "input" } else { "weight" };
+        let Operand { name, tensor, dependence, .. } = &operands[index];
+        let role = if *dependence == Dependence::Data { "input" } else { "weight" };
         format!("the values of {role} `{name}`, {}{:?}", tensor.dtype(), tensor.shape())
     }));
     let nodes = || model.graph.node.iter();

@@ -8,14 +8,14 @@ use opgauge_onnx::{DType, Tensor};
 use super::Search;
 use super::search::Reply;
 use crate::slice::slice;
-use crate::{Error, Operand, Origin};
+use crate::{Dependence, Error, Operand};
 
 /// Stored integers up to this many are settings, such as axes and pads, not data.
 const LONGEST_SETTING: usize = 16;
 
 pub(super) fn is_setting(operand: &Operand) -> bool {
     let tensor = &operand.tensor;
-    operand.origin != Origin::Data
+    operand.dependence != Dependence::Data
         && tensor.dtype() == DType::I64
         && tensor.len() <= LONGEST_SETTING
 }

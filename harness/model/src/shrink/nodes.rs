@@ -7,7 +7,7 @@ use opgauge_onnx::proto::{NodeProto, TensorProto, ValueInfoProto};
 
 use super::search::Reply;
 use super::{Limit, Sample, Search, Seen};
-use crate::{Bench, Error, Origin, Subject};
+use crate::{Bench, Dependence, Error, Subject};
 
 /// The nodes in each of the overlapping stretches of a model that shows no failure as a whole.
 const STRETCH: usize = 16;
@@ -119,12 +119,12 @@ fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
         let is_constant = |set: &std::collections::HashMap<_, crate::Operand>| {
             set.get(name).is_some_and(|it| it.tensor == first.tensor)
         };
-        if first.origin != Origin::Data && values.iter().all(is_constant) {
+        if first.dependence != Dependence::Data && values.iter().all(is_constant) {
             graph.initializer.push(TensorProto::new(name, &first.tensor));
             continue;
         }
         let mut input = ValueInfoProto::new(name, first.tensor.dtype(), first.tensor.shape());
-        if first.extent != Origin::Constant && whole.is_symbolic() {
+        if first.extent != Dependence::Constant && whole.is_symbolic() {
             input.dims_mut().fill(Default::default());
         }
         graph.input.push(input);

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::constraints::Use;
 use crate::piece::{SEPARATE_INITIALIZERS, dependencies};
-use crate::{Operand, Origin, Piece, Walk};
+use crate::{Dependence, Operand, Piece, Walk};
 
 /// What is being shrunk: a model, and the one or more sets of inputs that it is run on in turn.
 #[derive(Clone)]
@@ -175,7 +175,7 @@ impl Sample {
     }
 
     /// Shows `look` each node of the main graph that the reference can run, on every set.
-    pub fn survey(&self, mut look: impl FnMut(&Use, &[Option<Origin>])) {
+    pub fn survey(&self, mut look: impl FnMut(&Use, &[Option<Dependence>])) {
         for set in &self.sets {
             let mut walk = Walk::new(&self.model, set);
             while let Some(step) = walk.step() {
@@ -185,7 +185,7 @@ impl Sample {
                 };
                 let operands = || (0..step.node.input.len()).map(|position| step.input(position));
                 let inputs: Vec<_> = operands().map(|it| Some(&it?.tensor)).collect();
-                let origins: Vec<_> = operands().map(|it| Some(it?.origin)).collect();
+                let origins: Vec<_> = operands().map(|it| Some(it?.dependence)).collect();
                 let mut next = given.iter();
                 let output = |name: &String| if name.is_empty() { None } else { next.next() };
                 let outputs: Vec<_> = step.node.output.iter().map(output).collect();

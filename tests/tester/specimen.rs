@@ -10,7 +10,7 @@ use opgauge_reference::{Emulation, Error, ErrorModel, Expected, evaluate};
 use opgauge_results::{CaseResult, Status};
 use opgauge_runners::Outcome;
 
-use crate::faults::Fault;
+use crate::faults::SeededFault;
 
 static STANDARD: LazyLock<Profile> = LazyLock::new(Profile::standard);
 
@@ -23,9 +23,9 @@ pub enum Effect {
     Caught,
 }
 
-pub struct Trial(Check);
+pub struct Specimen(Check);
 
-impl Trial {
+impl Specimen {
     pub fn new(case: &Case) -> Result<Self, Obstacle> {
         Check::new(case, &STANDARD, Expect::Reference).map(Self)
     }
@@ -48,11 +48,11 @@ impl Trial {
     }
 
     /// Only an answer that the judge fails counts. A model that the fault makes invalid has none.
-    pub fn fails_under(&self, fault: &Fault) -> bool {
+    pub fn fails_under(&self, fault: &SeededFault) -> bool {
         self.effect_of(fault) == Effect::Caught
     }
 
-    pub fn effect_of(&self, fault: &Fault) -> Effect {
+    pub fn effect_of(&self, fault: &SeededFault) -> Effect {
         let effect = |set: usize| {
             let (mut model, mut inputs) = (self.0.model().clone(), self.0.inputs()[set].clone());
             let mut outputs = match fault.spoil_case(&mut model, &mut inputs) {
