@@ -166,7 +166,9 @@ impl Session {
         progress: &mut Progress,
     ) -> Result<Vec<Tensor>, Failure> {
         let inputs = TensorHeader::of_all(&job.inputs[set]);
-        match self.loaded.as_ref().filter(|it| it.case == job.case && it.shapes.allow(&inputs)) {
+        // Two fixed models may differ in the shapes of their outputs alone.
+        let loaded = self.loaded.as_ref().filter(|_| job.fixed_models.is_empty());
+        match loaded.filter(|it| it.case == job.case && it.shapes.allow(&inputs)) {
             Some(loaded) => progress.report.absorb(loaded.report.clone()),
             None => {
                 let model = job.fixed_models.get(set).unwrap_or(job.model);

@@ -242,6 +242,10 @@ fn one_load_serves_the_shapes_that_the_model_and_the_engine_allow() {
     assert_eq!(notes("dynamic", &growing), ["load 2", "[[1]]"]);
     assert_eq!(notes("fixed", &growing), ["load 2", "load 3", "load 4"]);
     assert_eq!(notes("dynamic", &[[1, 3, 2], [1, 3, 4]]), ["load 2", "[[]]", "load 3"]);
+
+    let (sets, fixed_models) = (&vec![feed(&zeros(&[1, 1, 2])); 2], &vec![model.clone(); 2]);
+    let job = Job { fixed_models, ..Job::new("fixed", &model, sets, AMPLE) };
+    assert_eq!(used_runner().run(&job).notes, ["load 2", "load 3"]);
 }
 
 fn a_kept_model_serves_later_jobs() {
