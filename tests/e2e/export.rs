@@ -40,3 +40,13 @@ fn an_export_never_replaces_the_users_own_test_folder() {
     assert!(sandbox.expect(2, "export --cases cases --out cases").stderr.contains("model.onnx"));
     assert_eq!(stored(), before);
 }
+
+#[test]
+fn an_exported_sequence_is_one_file_that_reads_back() {
+    let sandbox = Sandbox::new();
+    sandbox.expect(0, "export SplitToSequence/11/f32/returned --out cases");
+    assert!(
+        !sandbox.path("cases/SplitToSequence/11/f32/returned/test_data_set_0/output_1.pb").exists()
+    );
+    sandbox.expect(0, "run --cases cases --backend reference --expect stored --check");
+}

@@ -31,15 +31,21 @@ pub fn export(case: &Case, profile: &Profile, out: &Path) -> Result<Exported, Er
     clear(&dir)?;
     let label = ExportLabel { format: ExportLabel::FORMAT, case: case.id().to_owned(), digest };
     file::write_with(&dir.join(ExportLabel::FILE), |out| Ok(serde_json::to_writer(out, &label)?))?;
-    for (set, expected) in check.expected().iter().enumerate() {
-        for (k, value) in expected.iter().enumerate() {
-            let path = folder::data_set_path(&dir, set).join(format!("output_{k}.pb"));
-            write_exported_output(&path, &value.name, &value.to_tensor())?;
+    // `files` reads no container, so the outputs of such a model need no mark against being judged.
+    let has_container = check.model().graph.output.iter().any(|it| it.container().is_some());
+    let mut sets = Vec::new();
+    for (set, (inputs, expected)) in check.inputs().iter().zip(check.expected()).enumerate() {
+        let mut outputs: Vec<_> =
+            expected.iter().map(|it| (it.name.clone(), it.to_tensor())).collect();
+        if !has_container {
+            for (k, (name, tensor)) in outputs.drain(..).enumerate() {
+                let path = folder::data_set_path(&dir, set).join(format!("output_{k}.pb"));
+                write_exported_output(&path, &name, &tensor)?;
+            }
         }
+        sets.push(folder::DataSet { inputs: inputs.clone(), outputs });
     }
-    let sets = check.inputs().iter().cloned();
-    let sets = sets.map(|inputs| folder::DataSet { inputs, outputs: vec![] });
-    folder::write(&dir, check.model(), &sets.collect::<Vec<_>>())?;
+    folder::write(&dir, check.model(), &sets)?;
     Ok(Exported::Written)
 }
 

@@ -181,7 +181,9 @@ impl<'a> Builder<'a> {
             [] if draft.version.takes(formal, None, DType::String) => DType::String,
             _ if position == 0 => own,
             _ => {
-                let mut choices = [own, F32, U8, I64].into_iter().filter(|t| allowed.contains(t));
+                let mut choices = [own, F32, U8, I64]
+                    .into_iter()
+                    .filter(|&t| draft.version.takes(formal, None, t));
                 choices.next().or(allowed.first().copied()).unwrap_or(own)
             }
         })

@@ -97,7 +97,7 @@ impl Num {
     pub fn value(self) -> f64 {
         match self.working.dtype {
             dtype if dtype.is_float() => f64::from_bits(self.payload),
-            DType::U64 => self.payload as f64,
+            DType::U64 | DType::String => self.payload as f64,
             _ => self.payload as i64 as f64,
         }
     }
@@ -106,7 +106,7 @@ impl Num {
     #[inline]
     pub fn integer(self) -> i128 {
         match self.working.dtype {
-            DType::U64 => self.payload.into(),
+            DType::U64 | DType::String => self.payload.into(),
             dtype if dtype.is_float() => f64::from_bits(self.payload) as i128,
             _ => (self.payload as i64).into(),
         }

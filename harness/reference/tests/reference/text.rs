@@ -52,3 +52,17 @@ fn a_cast_reads_and_spells_integers_exactly_and_leaves_other_text_open() {
     assert_eq!(values(&floats)[..2], [f64::NEG_INFINITY, 100.0]);
     assert!(floats.get(2).is_open() && !floats.get(1).is_open());
 }
+
+#[test]
+fn n_grams_of_words_are_counted() {
+    use AttributeValue::{Ints, Strings};
+    let node = node("TfIdfVectorizer", "a", "y")
+        .with("mode", AttributeValue::String("TF".into()))
+        .with("min_gram_length", Int(1))
+        .with("max_gram_length", Int(2))
+        .with("max_skip_count", Int(0))
+        .with("pool_strings", Strings(["a", "a", "cat"].map(String::from).into()))
+        .with("ngram_counts", Ints(vec![0, 1]))
+        .with("ngram_indexes", Ints(vec![0, 1]));
+    assert_eq!(values(&run(11, node, &[strings(&["a", "a", "cat", "a"])])), [3.0, 1.0]);
+}
