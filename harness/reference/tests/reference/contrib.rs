@@ -121,7 +121,8 @@ fn a_single_position_is_that_of_the_first_token() {
 
 #[test]
 fn the_skip_normalisations_take_their_statistics_after_the_bias() {
-    let given = [[1.0, 2.0], [0.0, 3.0], [1.0, 10.0], [0.0, 2.0]].map(|row| f32s(&[2], &row));
+    let [x, skip] = [[1.0, 2.0], [0.0, 3.0]].map(|row| f32s(&[1, 2], &row));
+    let given = [x, skip, f32s(&[2], &[1.0, 10.0]), f32s(&[2], &[0.0, 2.0])];
     let layer =
         try_run(11, node("SkipLayerNormalization", "a b c _ d", "y m i s"), &given).unwrap();
     let layer: Vec<_> = layer.iter().flat_map(values).collect();
@@ -205,4 +206,28 @@ fn a_large_integer_product_is_exact() {
     let dot = |at: usize| (0..N).map(|k| a(at / N * N + k) * b(k * N + at % N)).sum();
     let y = run(13, node("MatMul", "a b", "y"), &[matrix(&a), matrix(&b)]);
     assert_eq!((y.to_tensor(), bounds(&y)), (matrix(&dot), vec![0.0; N * N]));
+}
+
+#[test]
+fn a_formula_does_not_broadcast_what_the_schema_gives_a_shape() {
+    let ones = |shape: &[usize]| f32s(shape, &vec![1.0; shape.iter().product()]);
+    let attention = node("com.microsoft.Attention", "a b c", "y").with("num_heads", Int(1));
+    let skip = node("SkipLayerNormalization", "a b c", "y");
+    for (node, [a, b], size) in [
+        (attention, [ones(&[1, 1, 2]), ones(&[2, 3])], 3),
+        (skip, [ones(&[1, 2]), ones(&[1, 2])], 2),
+    ] {
+        let with = |size| try_run(11, node.clone(), &[a.clone(), b.clone(), ones(&[size])]);
+        assert!(with(size).is_ok() && matches!(with(1), Err(Error::Invalid(_))), "{node:?}");
+    }
+}
+
+/// In f32, 1 + 2^-30 is 1, so a kernel that adds the bias second gets 0.
+#[test]
+fn the_input_the_skip_and_the_bias_may_be_added_in_any_order() {
+    let tiny = 1.0 / f64::from(1 << 30);
+    let given = [f32s(&[1, 1], &[1.0]), f32s(&[1, 1], &[-1.0]), f32s(&[1], &[tiny])];
+    let skip = node("SkipSimplifiedLayerNormalization", "a b c c", "y m i s");
+    let sum = try_run(11, skip, &given).unwrap().remove(3);
+    assert!(values(&sum) == [tiny] && (tiny..1e-6).contains(&bounds(&sum)[0]));
 }

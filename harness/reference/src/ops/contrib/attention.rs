@@ -2,8 +2,8 @@
 
 use opgauge_onnx::DType;
 
-use super::not_covered;
 use super::quantized_linear::{Codes, product};
+use super::{no_larger, not_covered, shaped};
 use crate::error::{Result, invalid, require};
 use crate::formula::{Formula, Term};
 use crate::ops::{Operator, multi_formula};
@@ -54,12 +54,12 @@ pub(super) fn scores<'a>(f: Formula<'a>, q: &Term<'a>, k: &Term<'a>) -> Result<T
     Ok(scaled.binary("MatMul", k.transpose(&[0, 1, 3, 2])))
 }
 
-/// Adds what must broadcast to the scores.
+/// Adds a bias, which may serve every batch entry or every head.
 pub(super) fn biased<'a>(scores: Term<'a>, bias: Option<Term<'a>>) -> Result<Term<'a>> {
-    let shape = scores.shape()?.to_vec();
-    let sum = scores.plus(bias);
-    require!(sum.shape()? == shape, "a mask or a bias does not broadcast to {shape:?}");
-    Ok(sum)
+    let Some(bias) = bias else { return Ok(scores) };
+    let fits = bias.dims::<4>()?[2..] == scores.dims::<4>()?[2..];
+    require!(fits, "the attention bias must have a value for each query and key");
+    Ok(no_larger(&scores + bias, &scores))
 }
 
 fn self_attention<'a>(
@@ -71,6 +71,7 @@ fn self_attention<'a>(
     for feature in ["do_rotary", "past_present_share_buffer"] {
         not_covered(f.optional_attribute(feature)?.unwrap_or(false), &format!("`{feature}`"))?;
     }
+    shaped(f, &[2], &f.input(1)?.dims::<2>()?[1..])?;
     let sizes = match f.optional_attribute::<Vec<usize>>("qkv_hidden_sizes")? {
         Some(sizes) => sizes.try_into().map_err(|_| invalid!("it needs three hidden sizes"))?,
         None => [projected.dims::<3>()?[2] / 3; 3],
@@ -101,6 +102,13 @@ fn multi_head(f: Formula) -> Result<Vec<Term>> {
         _ => x.dims::<3>().map(|[.., hidden]| hidden),
     };
     let sizes = [hidden(&given[0])?, hidden(&given[1])?, hidden(&given[2])?];
+    shaped(f, &[3], &[sizes.iter().sum()])?;
+    if given[1].shape()?.len() == 4 {
+        shaped(f, &[2], given[1].shape()?)?;
+    }
+    let batch = given[0].dims::<3>()?[0];
+    let has_starts = f.optional_input(4).is_some_and(|mask| mask.shape() == [2 * batch]);
+    require!(!has_starts, "its mask cannot give the starts of the entries");
     let biases = f.optional(3).map(|bias| split(&bias, sizes)).transpose()?;
     // Keys and values that come by head are a cache, which has had its bias.
     let [q, k, v] = [0, 1, 2].map(|index| match given[index].shape()?.len() {
@@ -138,10 +146,17 @@ fn attend<'a>(
     let keys = k.size(2).count();
     let mut scores = biased(scores(f, q, k)?, bias)?;
     if let Some(mask) = mask {
+        let [batch, _, queries, length] = scores.dims()?;
+        let broadcasts = match *mask.shape()? {
+            [entries, keys] => [entries, keys] != [batch, length],
+            [entries, rows, keys] => [entries, rows, keys] != [batch, queries, length],
+            _ => false,
+        };
+        not_covered(broadcasts, "a mask that lacks a flag for some entry, query or key")?;
         // A masked key is not excluded: its score is lowered by this much.
         let filter = f.optional_attribute("mask_filter_value")?.unwrap_or(-10_000.0);
         let lowering = f.scalar(q.dtype(), 0).only_where(&unmasked(&mask, q, &keys)?, filter);
-        scores = biased(scores, Some(lowering))?;
+        scores = scores + lowering;
     }
     if f.attribute("unidirectional")? {
         let positions = q.size(2).count() + (k.size(2) - q.size(2));

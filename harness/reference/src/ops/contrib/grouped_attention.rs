@@ -42,6 +42,9 @@ impl<'a> Lengths<'a> {
         let past = length - &new;
         let room = f.optional_input(3).map_or(Ok([0; 4]), |cache| cache.dims())?[2];
         let limit = total.value()?.single()?.integer();
+        let is_first = limit == tokens as i128;
+        let may_batch = is_first || tokens == 1 || f.optional_input(16).is_some();
+        require!(may_batch || batch == 1, "a further prompt for a batch needs `query_seqlens`");
         for (past, new) in past.value()?.iter().zip(new.value()?.iter()) {
             let (past, new) = (past.integer(), new.integer());
             require!(
@@ -82,6 +85,8 @@ fn grouped_attention(f: Formula) -> Result<Vec<Term>> {
         "{heads} query heads cannot share {shared} key heads"
     );
     let [mut q, mut k, v] = projections(f, heads, shared)?;
+    let has_both = f.optional_input(7).is_some() == f.optional_input(8).is_some();
+    require!(has_both, "cos_cache and sin_cache must be given together");
     let lengths = Lengths::of(f, &q)?;
     if f.optional_attribute("do_rotary")?.unwrap_or(false) {
         let rotation = rotation(f, &q, &lengths)?;

@@ -2,7 +2,7 @@
 
 use opgauge_onnx::proto::{AttributeProto, AttributeValue};
 
-use super::not_covered;
+use super::{accumulated, not_covered, reordered};
 use crate::error::{Result, require};
 use crate::formula::{Formula, Term};
 use crate::ops::{Operator, formula};
@@ -62,7 +62,21 @@ fn fused_conv(f: Formula) -> Result<Term> {
     let fits = f.optional_input(3).is_none_or(|z| y.shape() == Ok(z.shape()));
     require!(fits, "Z must have the shape of the output, {:?}", y.shape()?);
     let parameters: Vec<f64> = f.optional_attribute("activation_params")?.unwrap_or_default();
-    activated(f, y.plus(f.optional(3)), |position, _| Ok(parameters.get(position).copied()))
+    let y = match f.optional(3) {
+        Some(z) => {
+            // A kernel may start its sums from Z, and add the bias last.
+            let size = || {
+                let [x, w] = [&x, &w].map(|it| it.unary("Abs"));
+                let bias = bias.as_ref().map(|it| it.unary("Abs"));
+                let [terms] = f.step("Conv", &[Some(&x), Some(&w), bias.as_ref()], &window);
+                terms + z.unary("Abs")
+            };
+            let count = w.shape()?.iter().skip(1).product();
+            reordered(f, y + &z, accumulated(f, &z, count), size)
+        }
+        None => y,
+    };
+    activated(f, y, |position, _| Ok(parameters.get(position).copied()))
 }
 
 fn fused_gemm(f: Formula) -> Result<Term> {

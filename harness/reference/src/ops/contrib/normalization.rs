@@ -3,6 +3,7 @@
 use opgauge_onnx::DType;
 
 use super::quantized::dequantized;
+use super::{reordered, shaped};
 use crate::arithmetic::Num;
 use crate::error::{Result, invalid, require};
 use crate::formula::{Formula, Term, int};
@@ -35,10 +36,21 @@ fn inverse_rms<'a>(f: Formula<'a>, x: &Term<'a>, axes: Term<'a>) -> Result<Term<
 
 /// The input, the skip connection and the bias at position `bias`.
 fn skip_sum(f: Formula, bias: usize) -> Result<Term> {
-    let x = f.operand(0)?;
-    let sum = (&x + f.operand(1)?).plus(f.optional(bias));
-    require!(sum.shape()? == x.shape()?, "the skip or the bias is larger than the input");
-    Ok(sum)
+    let (x, skip) = (f.operand(0)?, f.operand(1)?);
+    let (shape, given) = (x.shape()?, skip.shape()?);
+    require!(matches!(shape.len(), 2 | 3), "the input must have rank 2 or 3");
+    let rows = &shape[shape.len() - 2..];
+    let is_shared = given == rows || (shape.len() == 3 && given == [1, rows[0], rows[1]]);
+    require!(given == shape || is_shared, "a skip of shape {given:?} does not suit {shape:?}");
+    shaped(f, &[2, 3, 4], &rows[1..])?;
+    Ok(sum_of(f, &x, &skip, f.optional(bias)))
+}
+
+/// The sum of two terms, or of three in any order.
+fn sum_of<'a>(f: Formula<'a>, a: &Term<'a>, b: &Term<'a>, c: Option<Term<'a>>) -> Term<'a> {
+    let Some(c) = c else { return a + b };
+    let size = || a.unary("Abs") + b.unary("Abs") + c.unary("Abs");
+    reordered(f, a + b + &c, 2.0 * f.working(a.dtype()).unit(), size)
 }
 
 /// The result, the mean and the inverse deviation, over the last axis.
@@ -75,6 +87,9 @@ fn embed(f: Formula) -> Result<Vec<Term>> {
 }
 
 fn quantized_embed(f: Formula) -> Result<Vec<Term>> {
+    let has_segments = f.optional_input(4).is_some();
+    let is_whole = [10, 15].iter().all(|&at| f.optional_input(at).is_some() == has_segments);
+    require!(is_whole, "segment_embedding, its scale and its zero point must be given together");
     // The scales follow the five quantised inputs and the mask, and the zero points follow those.
     let real = |codes, position: usize| dequantized(f, codes, position + 6, position + 11);
     let look_up = |table, ids: &_| real(f.operand(table)?.gather(0, ids), table);
@@ -94,13 +109,22 @@ fn embedded<'a>(
     };
     let words = f.operand(0)?;
     let [batch, length] = words.dims()?;
+    let [_, hidden] = f.input(2)?.dims()?;
+    for table in [3, 4].into_iter().filter_map(|position| f.optional_input(position)) {
+        require!(table.dims::<2>()?[1] == hidden, "each table must have {hidden} columns");
+    }
+    shaped(f, &[1], &[batch, length])?;
+    shaped(f, &[5, 6], &[hidden])?;
+    if let Some(ids) = &positions {
+        require!(ids.dims::<2>()?[1] == length, "each of {length} words must have a position");
+    }
     let segments = match (f.optional(1), f.optional_input(4)) {
         (Some(ids), Some(_)) => Some(rows(4, &ids)?),
         (None, None) => None,
         _ => return Err(invalid!("segment_ids and segment_embedding must be given together")),
     };
     let positions = positions.unwrap_or_else(|| words.size(1).count());
-    let sum = (rows(2, &words)? + rows(3, &positions)?).plus(segments);
+    let sum = sum_of(f, &rows(2, &words)?, &rows(3, &positions)?, segments);
     require!(sum.dims::<3>()?[..2] == [batch, length], "the ids must have the same shape");
     let [y, ..] = normalized(f, &sum, &gamma, Some(&beta))?;
     Ok(vec![y, mask_index(f, &words)?, sum])

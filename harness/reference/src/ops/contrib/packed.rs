@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use opgauge_onnx::{DType, FloatFormat};
 
-use super::not_covered;
+use super::{accumulated, not_covered, reordered, shaped};
 use crate::arithmetic::{Matrix, Num, Working};
 use crate::error::{Result, require};
 use crate::formula::{Formula, Term, Weights};
@@ -102,8 +102,7 @@ fn matmul_nbits(f: Formula) -> Result<Term> {
     let (depth, columns): (usize, usize) = (f.attribute("K")?, f.attribute("N")?);
     let (bits, block, scales) = (bits(f)?, block_size(f)?, f.input(2)?);
     let (blocks, working) = (depth.div_ceil(block), f.working(scales.dtype()));
-    let fits = f.optional_input(5).is_none_or(|bias| bias.shape() == [columns]);
-    require!(fits, "the bias must have {columns} values");
+    shaped(f, &[5], &[columns])?;
     // No weights at all stand for a projection that is left out.
     if f.input(1)?.len() == 0 {
         let zero = |_, _| small(working, 0);
@@ -141,7 +140,10 @@ fn matmul_nbits(f: Formula) -> Result<Term> {
         dequantized(small(working, codes.code(n, k)), zero_point, scales.get(n * blocks + group))
     };
     let product = times_weights(f, &[1, 2, 3, 4], [depth, columns], weight)?;
-    Ok(product.loosened(|y| with_lower_accuracy(f, y, block, &weight)).plus(f.optional(5)))
+    let y = product.loosened(|y| with_lower_accuracy(f, y, block, &weight));
+    let Some(bias) = f.optional(5) else { return Ok(y) };
+    // A kernel may start its sums from the bias.
+    Ok(reordered(f, y + &bias, accumulated(f, &bias, depth), || bias.clone()))
 }
 
 /// The first input times a matrix of weights, which come from the inputs at `packed`.

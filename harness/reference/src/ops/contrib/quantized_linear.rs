@@ -4,6 +4,7 @@
 
 use opgauge_onnx::DType;
 
+use super::no_larger;
 use super::quantized::requantized;
 use crate::arithmetic::Num;
 use crate::error::{Result, require};
@@ -16,7 +17,7 @@ pub(in crate::ops) const OPERATORS: &[Operator] = &[
     formula("DynamicQuantizeMatMul", dynamic_matmul),
     formula("MatMulIntegerToFloat", |f| {
         let product = product(Codes::at(f, [0, 2, 4])?, Codes::at(f, [1, 3, 5])?);
-        Ok(product.cast(f.input(2)?.dtype()).plus(f.optional(6)))
+        with_bias(f, product.cast(f.input(2)?.dtype()), 6)
     }),
     formula("QGemm", gemm),
 ];
@@ -36,28 +37,38 @@ impl<'a> Codes<'a> {
 
     fn centred(&self) -> Term<'a> {
         let zero_points = self.zero_point.iter().map(|zero_point| zero_point.cast(DType::F32));
-        zero_points.fold(self.codes.cast(DType::F32), |codes, zero_point| codes - zero_point)
+        let codes = self.codes.cast(DType::F32);
+        no_larger(zero_points.fold(codes, |codes, zero_point| codes - zero_point), &self.codes)
     }
 
     fn real(&self) -> Term<'a> {
-        self.centred() * &self.scale
+        no_larger(self.centred() * &self.scale, &self.codes)
     }
 }
 
 /// The product of two quantised operands, in f32.
 pub(super) fn product<'a>(a: Codes<'a>, b: Codes<'a>) -> Term<'a> {
-    a.centred().binary("MatMul", b.real()) * a.scale
+    let unscaled = a.centred().binary("MatMul", b.real());
+    no_larger(&unscaled * a.scale, &unscaled)
+}
+
+/// Adds the input at `position`, which has a value for each column.
+fn with_bias<'a>(f: Formula<'a>, y: Term<'a>, position: usize) -> Result<Term<'a>> {
+    let columns = f.input(1)?.shape().last().copied().unwrap_or(1);
+    let is_row = |bias: &Value| bias.len() == columns && bias.shape().ends_with(&[columns]);
+    require!(f.optional_input(position).is_none_or(is_row), "the bias must have {columns} values");
+    Ok(no_larger(y.clone().plus(f.optional(position)), &y))
 }
 
 fn dynamic_matmul(f: Formula) -> Result<Term> {
     if f.reads("A keeps its precision") {
         let b = Codes::at(f, [1, 2, 3])?.real();
-        return Ok(f.operand(0)?.binary("MatMul", b).plus(f.optional(4)));
+        return with_bias(f, f.operand(0)?.binary("MatMul", b), 4);
     }
     let [codes, scale, zero_point] = f.step("DynamicQuantizeLinear", &[Some(&f.operand(0)?)], &[]);
     let codes = codes.loosened(|codes| f.carry_codes(codes.clone(), codes));
     let a = Codes { codes, scale, zero_point: Some(zero_point) };
-    Ok(product(a, Codes::at(f, [1, 2, 3])?).plus(f.optional(4)))
+    with_bias(f, product(a, Codes::at(f, [1, 2, 3])?), 4)
 }
 
 fn gemm(f: Formula) -> Result<Term> {
@@ -70,7 +81,8 @@ fn gemm(f: Formula) -> Result<Term> {
     let (a, b) = (arranged([0, 1, 2], "transA")?, arranged([3, 4, 5], "transB")?);
     // The bias is held on the scale of the product.
     let bias = f.optional(6).map(|c| c.cast(DType::F32) * (&a.scale * &b.scale));
-    let y = product(a, b).plus(bias) * f.attribute::<f64>("alpha")?;
+    let product = product(a, b);
+    let y = no_larger(product.clone().plus(bias), &product) * f.attribute::<f64>("alpha")?;
     if f.optional_input(7).is_some() { requantized(f, y, 7) } else { Ok(y) }
 }
 

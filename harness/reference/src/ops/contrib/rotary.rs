@@ -63,12 +63,13 @@ fn rotary_embedding(f: Formula) -> Result<Term> {
     let stated = f.optional_attribute::<usize>("rotary_embedding_dim")?.filter(|&it| it > 0);
     not_covered(stated.is_some_and(|it| it != 2 * pairs), "a cache with columns to spare")?;
     not_covered(f.optional_attribute("is_packed_batching")?.unwrap_or(false), "a packed batch")?;
+    let heads = f.optional_attribute::<usize>("num_heads")?.unwrap_or(0);
     let x = match *input.shape()? {
         // Without a stated width, the cache gives that of a head.
-        [_, _, hidden] if stated.is_none() => {
+        [_, _, hidden] if heads == 0 && stated.is_none() => {
             by_head(&input, hidden.checked_div(2 * pairs).unwrap_or(0))?
         }
-        [_, _, _] => by_head(&input, f.attribute("num_heads")?)?,
+        [_, _, _] => by_head(&input, heads)?,
         _ => input.clone(),
     };
     let is_whole = x.dims::<4>()?[3] == 2 * pairs;
