@@ -9,6 +9,7 @@ from typing import Any, Dict, Iterator, List
 import numpy as np
 from opgauge_runner import (
     DType,
+    Failed,
     Job,
     Model,
     Tensor,
@@ -91,6 +92,8 @@ class BackendApi(Toolchain):
 
     def from_array(self, name: str, output: Any) -> Tensor:
         array = np.asarray(output)
+        if array.dtype.kind == "O" and not all(isinstance(x, (str, bytes)) for x in array.flat):
+            raise Failed(f"{name} is a {type(output).__name__}, not an array of numbers or strings")
         if array.dtype.type.__module__.startswith("ml_dtypes"):
             dtype = DType(self.onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
             return Tensor(name, dtype, array.view(dtype.storage))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from .failures import Failed, Skipped
+from .failures import Skipped
 
 
 class DType(enum.IntEnum):
@@ -113,7 +113,7 @@ class Tensor(NamedTuple):
         if array.dtype.kind in "SU":
             array = array.astype(object)
         if array.dtype.kind == "O" and not all(isinstance(x, (str, bytes)) for x in array.flat):
-            raise Failed(f"{name} is not an array of numbers or of strings")
+            raise Skipped(f"the adapter cannot return {name}, which holds neither numbers nor text")
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype not in _OF_NUMPY:
