@@ -111,7 +111,13 @@ pub fn explore(
             waiting.remove(&done)
         };
         if let Some(outcome) = next {
-            state.record(outcome?);
+            match outcome {
+                // One graph that we cannot make or judge must not cost the findings so far.
+                Err(Error::NoGraph | Error::Panicked { .. }) if state.record.graphs > 0 => {
+                    state.skip()
+                }
+                outcome => state.record(outcome?),
+            }
             done += 1;
             report(state.progress());
             continue;
@@ -238,6 +244,11 @@ impl State {
     fn progress(&self) -> Progress {
         let defects = self.backends.iter().map(|(_, book)| book.defects()).sum();
         Progress { graphs: self.record.graphs, defects }
+    }
+
+    fn skip(&mut self) {
+        self.record.graphs += 1;
+        *self.record.statuses.entry(Status::Skipped).or_default() += self.backends.len() as u64;
     }
 
     fn record(&mut self, Outcome { ops, traits, results }: Outcome) {

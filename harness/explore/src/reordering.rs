@@ -36,7 +36,9 @@ const ALGEBRAIC: &[&str] = &[
 /// The judge's verdict once there is room to reorder, unless it is still a failure.
 pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option<Status> {
     let is_algebraic = |node: &&&NodeProto| ALGEBRAIC.contains(&&*node.operator());
-    let is_scaling = |node: &&&NodeProto| is_algebraic(node) || node.op_type == "QuantizeLinear";
+    let is_scaling = |node: &&&NodeProto| {
+        is_algebraic(node) || matches!(&*node.op_type, "Cast" | "QuantizeLinear")
+    };
     let nodes = sample.nodes();
     if seen.result.missed == 0 || nodes.iter().filter(is_scaling).count() < 2 {
         return None;

@@ -74,8 +74,10 @@ impl Triage<'_> {
             _ => (200, false),
         };
         let limit = Limit { attempts, stop: self.stop };
+        // A gross fault must not be shrunk to a rounding that happens to miss too.
+        let counts = |sample: &Sample, seen: &Seen| excused(sample, seen, profile).is_none();
         let mut search = Search::new(sample.clone(), seen, self.bench, limit);
-        (search.follows_shapes, search.hasty) = (true, true);
+        (search.follows_shapes, search.hasty, search.counts) = (true, true, &counts);
         search.reduce_nodes()?;
         let symptom = |search: &Search| Symptom::of(&search.seen().result).unwrap_or(symptom);
         let (blamed, outline) =
@@ -94,16 +96,12 @@ impl Triage<'_> {
         let unfinished = is_new && search.is_spent() && !cause.is_limit();
         let mut example = None;
         if is_new {
-            let is_real = |it: &Reproducer| excused(&it.sample, &it.seen, profile).is_none();
-            let Some(mut reproducer) = Some(search.reproducer()).filter(is_real) else {
-                return Ok((Status::Inconclusive, None));
-            };
             if !is_dear {
                 search.limit.attempts =
                     search.attempts() + ATTEMPTS_ON_ELEMENTS / if self.is_swamped { 8 } else { 1 };
                 search.reduce_elements()?;
-                reproducer = Some(search.reproducer()).filter(is_real).unwrap_or(reproducer);
             }
+            let reproducer = search.reproducer();
             if !self.repeats(&reproducer.seen)? {
                 return Ok((Status::Inconclusive, None));
             }

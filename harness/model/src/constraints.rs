@@ -207,7 +207,7 @@ fn is_reached(it: &Use) -> bool {
 
 fn has_axes(it: &Use, signature: &Signature) -> bool {
     let least = match &*signature.op {
-        "Pad" | "Resize" | "Upsample" => 1,
+        "OneHot" | "Pad" | "Resize" | "Upsample" => 1,
         "InstanceNormalization" | "LRN" => 3,
         op if op.ends_with("Pool") || op.contains("Conv") => 3,
         _ => 0,

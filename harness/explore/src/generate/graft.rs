@@ -124,7 +124,10 @@ pub(super) fn graft(
 ) -> Option<usize> {
     restamp(&mut scion, sketch.opset)?;
     let (main, tensor) = (main_input(&scion)?, sketch.tensor(anchor)?.clone());
-    if scion.nodes().any(|node| node.subgraphs().next().is_some()) {
+    // Neither kind of node can be fitted to other operands.
+    let is_contrib = |at: usize| scion.signature(at).is_none_or(|it| it.is_contrib());
+    let is_rigid = |at: usize| is_contrib(at) || scion.node(at).subgraphs().next().is_some();
+    if (0..scion.len()).any(is_rigid) {
         return None;
     }
     let dtype = scion.tensor(&main)?.dtype();

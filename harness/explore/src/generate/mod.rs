@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 
 use opgauge_cases::{Case, Opsets, Selection, select};
 use opgauge_model::shrink::Sample;
+use opgauge_onnx::proto::NodeProto;
 use opgauge_onnx::{DType, signature};
 
 use crate::experience::{Experience, Traits};
@@ -66,10 +67,10 @@ enum Recipe {
 }
 
 const RECIPES: &[(usize, Recipe)] = &[
-    (57, Recipe::Pattern),
-    (13, Recipe::Layout),
+    (55, Recipe::Pattern),
+    (16, Recipe::Layout),
     (4, Recipe::Spliced),
-    (17, Recipe::Operator),
+    (16, Recipe::Operator),
     (8, Recipe::Grown { least: 2, most: 4 }),
     (1, Recipe::Grown { least: 6, most: 20 }),
 ];
@@ -216,6 +217,9 @@ impl Generator {
             if is_layout && !shape.contains(&1) && dice.chance(70) {
                 shape[dice.below(rank)] = 1;
             }
+            if is_layout && dice.chance(10) {
+                shape[dice.below(rank)] = 0;
+            }
             let x = sketch.leaf(data::plain(dice, dtype, &shape)?, Source::Fed);
             match is_layout {
                 true => mutations::attach_mover(&mut sketch, dice, &self.all, &x)?,
@@ -255,7 +259,15 @@ impl Generator {
         let Selection { ops, dtypes, opsets, .. } = &self.selection;
         let holds = |op: &String| sample.nodes().iter().any(|node| node.operator() == **op);
         let dtype = || Case::new("", sample.model.clone(), sample.sets.clone()).dtype();
-        (ops.is_empty() || ops.iter().any(holds))
+        // ONNX Runtime puts an operator or two in ONNX's own domain, where they are invalid.
+        let is_squatter = |node: &&NodeProto| {
+            let op = node.operator();
+            node.in_default_domain()
+                && signature::history(&op).iter().any(|it| it.is_contrib())
+                && !ops.iter().any(|asked| *asked == op)
+        };
+        !sample.nodes().iter().any(is_squatter)
+            && (ops.is_empty() || ops.iter().any(holds))
             && (dtypes.is_empty() || dtype().is_some_and(|dtype| dtypes.contains(&dtype)))
             && !matches!(opsets, Opsets::Only(only) if !only.iter().any(|&it| sample.model.opset() == Some(it)))
     }

@@ -47,7 +47,7 @@ pub(super) const MUTATIONS: &[(usize, (&str, Mutation))] = &[
 /// Optimisers merge these and move them past one another, renumbering their axes as they go.
 const MOVERS: &[(usize, &str)] = &[
     (14, "Transpose"),
-    (6, "Reshape"),
+    (8, "Reshape"),
     (3, "ReduceSum"),
     (3, "ReduceMean"),
     (3, "ReduceMax"),
@@ -425,7 +425,11 @@ pub(super) fn attach_mover(
     seeds: &Seeds,
     anchor: &str,
 ) -> Option<()> {
-    let (op, at) = (*dice.weighted(MOVERS), sketch.len());
+    // Two of a kind are what optimisers merge most.
+    let last = sketch.nodes().next_back().map(|node| node.op_type.as_str());
+    let same =
+        MOVERS.iter().map(|it| it.1).find(|op| Some(*op) == last).filter(|_| dice.chance(18));
+    let (op, at) = (same.unwrap_or_else(|| *dice.weighted(MOVERS)), sketch.len());
     attach_one(sketch, dice, seeds, op, anchor, at)?;
     let mut site = sketch.site(sketch.len() - 1)?;
     settings::redraw_misfits(&mut site, dice, true);
@@ -524,6 +528,7 @@ fn other_operator(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option
         let fit = |it: &signature::Attribute| !it.required || old.attribute(&it.name).is_some();
         let same_count = new.inputs.len() == old.inputs.len() && !is_reduction(&new.op);
         new.op != old.op
+            && !new.is_contrib()
             && new.attributes.iter().all(fit)
             && operands::broadcasts(&new.op) == operands::broadcasts(&old.op)
             && match is_reduction(&old.op) {

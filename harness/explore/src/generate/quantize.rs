@@ -249,7 +249,7 @@ fn any_axis(dice: &mut Dice, rank: usize) -> usize {
 
 /// Integer kernels want a bias whose scale is the product of the other two, but the spec does not.
 fn bias(dice: &mut Dice, x: &Coding, w: &Coding, bias: &Tensor) -> Coding {
-    let factor = dice.of([1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 3.0]) * x.scales[0];
+    let factor = dice.of([1.0, 1.0, 1.0, 1.0, 1.0, 0.2, 5.0]) * x.scales[0];
     let axis = w.axis.filter(|_| bias.shape() == [w.scales.len()]).map(|_| 0);
     let scales = w.scales.iter().take(axis.map_or(1, |_| usize::MAX)).map(|scale| scale * factor);
     Coding { dtype: DType::I32, scales: scales.collect(), point: 0, axis }

@@ -163,7 +163,9 @@ impl Sketch {
 
     /// The values that decide a shape, an axis, an index or a branch, and all that those come from.
     pub fn settings(&self) -> BTreeSet<String> {
-        let mut settings = BTreeSet::new();
+        // Nothing here can draw a string.
+        let strings = self.values.iter().filter(|(_, it)| it.tensor.dtype() == DType::String);
+        let mut settings: BTreeSet<_> = strings.map(|(name, _)| name.clone()).collect();
         for (at, node) in self.nodes.iter().map(|node| &node.proto).enumerate().rev() {
             let Some(signature) = self.signature(at) else { continue };
             let gives_one = node.output.iter().any(|name| settings.contains(name))
@@ -244,6 +246,21 @@ impl Sketch {
         Some(())
     }
 
+    /// Whether a node that was valid on the `old` operands may be given the `new`.
+    fn may_read(&self, at: usize, old: &[Tensor], new: &[Tensor]) -> bool {
+        let form = |tensor: &Tensor| (tensor.dtype(), tensor.shape().to_vec());
+        let same_from =
+            |first| old.iter().skip(first).map(form).eq(new.iter().skip(first).map(form));
+        let rank = |all: &[Tensor]| all.first().map(|tensor| tensor.shape().len());
+        match self.signature(at) {
+            // A subgraph declares types and shapes, which nothing here would bring up to date.
+            _ if self.node(at).subgraphs().next().is_some() => same_from(0),
+            // These have no spec to say which other forms are valid.
+            Some(signature) if signature.is_contrib() => same_from(1) && rank(old) == rank(new),
+            _ => true,
+        }
+    }
+
     /// Computes a node's outputs, unless it is invalid or they would be hard to judge.
     fn evaluate(&mut self, at: usize) -> Option<()> {
         let Node { proto, read: before, edited } = &self.nodes[at];
@@ -253,10 +270,7 @@ impl Sketch {
         if !edited && before.as_ref() == Some(&read) {
             return Some(());
         }
-        // A subgraph declares types and shapes, which nothing here would bring up to date.
-        let form = |tensor: &Tensor| (tensor.dtype(), tensor.shape().to_vec());
-        let is_changed = |old: &Vec<Tensor>| !old.iter().map(form).eq(read.iter().map(form));
-        if proto.subgraphs().next().is_some() && before.as_ref().is_some_and(is_changed) {
+        if before.as_ref().is_some_and(|before| !self.may_read(at, before, &read)) {
             return None;
         }
         let wanted = proto.output.iter().filter(|name| !name.is_empty());

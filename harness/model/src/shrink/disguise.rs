@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
-use opgauge_onnx::{Scalar, Tensor};
+use opgauge_onnx::{DType, Scalar, Tensor};
 
 use super::elements::is_setting;
 use super::search::Reply;
@@ -70,6 +70,9 @@ fn refill(search: &mut Search, index: usize) -> Result<bool, Error> {
     let mut operands = search.best.operands();
     let original = operands[index].tensor.clone();
     let (dtype, shape) = (original.dtype(), original.shape());
+    if dtype == DType::String {
+        return Ok(false);
+    }
     let whole = FILLINGS.map(|fill| (0..original.len()).map(fill).map(Scalar::from).collect());
     // Rounding faults need fractions.
     let fractions = [0.5, 1.0 / 30.0].map(|scale| {

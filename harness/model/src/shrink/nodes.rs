@@ -110,6 +110,7 @@ fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
         gone.iter().flat_map(|node| &node.output).filter(|name| read.contains(name.as_str()));
     let lost: Vec<_> = lost.map(String::as_str).collect();
 
+    let is_dequantiser = |node: &&NodeProto| node.op_type == "DequantizeLinear";
     let mut sample = whole.clone();
     let graph = &mut sample.model.graph;
     let wanted = lost.iter().copied().collect();
@@ -120,6 +121,13 @@ fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
             set.get(name).is_some_and(|it| it.tensor == first.tensor)
         };
         if first.dependence != Dependence::Data && values.iter().all(is_constant) {
+            // A backend may quantise real weights by itself, which is another fault than the first.
+            let gives_it = |node: &&NodeProto| node.output.iter().any(|output| output == name);
+            if gone.iter().any(|it| is_dequantiser(it) && gives_it(it))
+                && nodes.iter().any(is_dequantiser)
+            {
+                return None;
+            }
             graph.initializer.push(TensorProto::new(name, &first.tensor));
             continue;
         }

@@ -248,7 +248,7 @@ fn undeclared(sample: &Sample) -> Forms {
 fn with_changed(sample: &Sample, change: impl Fn(&Operand) -> Option<Tensor>) -> Option<Sample> {
     let (mut operands, mut changed) = (sample.operands(), false);
     for operand in &mut operands {
-        if let Some(tensor) = change(operand) {
+        if let Some(tensor) = change(operand).filter(|_| operand.tensor.dtype() != DType::String) {
             (operand.tensor, changed) = (tensor, true);
         }
     }

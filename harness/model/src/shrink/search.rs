@@ -86,6 +86,8 @@ pub struct Search<'a> {
     pub follows_shapes: bool,
     /// Leaves it to the caller to confirm the last failure in a fresh process.
     pub hasty: bool,
+    /// What else a smaller failure must satisfy.
+    pub counts: &'a dyn Fn(&Sample, &Seen) -> bool,
     /// Those of the first failure, so that a chain of small changes cannot drift to another.
     symptom: Symptom,
     flaws: Flaws,
@@ -107,6 +109,7 @@ impl<'a> Search<'a> {
             progress: &|_| {},
             follows_shapes: false,
             hasty: false,
+            counts: &|_, _| true,
             symptom: Symptom::of(&seen.result, &best),
             flaws: best.flaws(),
             declined: HashMap::new(),
@@ -204,7 +207,10 @@ impl<'a> Search<'a> {
             self.symptom = Symptom::of(result, &sample);
         }
         let reply = match seen {
-            Some(seen) if self.symptom.is_like(&Symptom::of(&seen.result, &sample)) => {
+            Some(seen)
+                if self.symptom.is_like(&Symptom::of(&seen.result, &sample))
+                    && (self.counts)(&sample, &seen) =>
+            {
                 (self.progress)(sample.size());
                 (self.best, self.seen, self.steps) = (sample, seen, self.steps + 1);
                 return Ok(Reply::Taken);
