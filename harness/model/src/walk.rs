@@ -248,7 +248,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Makes up the outputs that nothing could compute, so that the rest can still be examined:
-    /// noise of the declared type and shape, or else the node's first operand.
+    /// noise of the declared type and shape, or else the node's first input, if that is a tensor.
     pub fn stand_in(&mut self, step: &Step) {
         let graph = self.graph;
         for name in step.output_names() {
@@ -256,7 +256,7 @@ impl<'a> Walk<'a> {
             let Ok(dtype) = declared.map_or(Ok(None), |declared| declared.dtype()) else {
                 continue;
             };
-            let first = step.operands.first().map(|operand| &operand.tensor);
+            let first = step.input(0).map(|operand| &operand.tensor);
             let tensor = match (dtype, declared.and_then(|declared| self.sizes.shape(declared))) {
                 (Some(dtype), Some(shape)) => noise(name, dtype, &shape).ok(),
                 _ => first.map(|first| first.convert(dtype.unwrap_or(first.dtype()))),

@@ -49,10 +49,10 @@ class Job:
         self.opset: int = header["opset"]
         self.inputs = [_value(value) for value in header["inputs"]]
         #: For each input, the axes along which later sets have other sizes.
-        self.dynamic_axes: List[List[int]] = header["dynamic_axes"]
+        self.dynamic_axes: List[List[int]] = header.get("dynamic_axes", [])
         self.outputs = [_value(value) for value in header["outputs"]]
         #: The kind of each input and output that is a sequence or an optional.
-        self.containers: Dict[str, str] = header["containers"]
+        self.containers: Dict[str, str] = header.get("containers", {})
         self.nodes = [Node(n["name"], n["op"], n["inputs"], n["outputs"]) for n in header["nodes"]]
         data = iter(blobs)
         #: Sets of inputs for a quantiser. Empty unless the manifest says `calibration = true`.

@@ -34,6 +34,9 @@ pub(super) fn kind(step: &Step) -> u64 {
         });
         described.hash(&mut hasher);
     }
+    if step.has_containers() {
+        step.operands.iter().for_each(|operand| operand.tensor.dtype().hash(&mut hasher));
+    }
     hasher.finish()
 }
 
