@@ -70,7 +70,7 @@ fn cautions(record: &Exploration) -> impl Iterator<Item = String> {
 
 /// The title, with the operators where it does not name them.
 fn heading(finding: &Finding) -> String {
-    match finding.ops.iter().any(|op| finding.title.starts_with(op.as_str())) {
+    match finding.ops.iter().all(|op| finding.title.contains(op.as_str())) {
         true => finding.title.clone(),
         false => format!("{}: {}", finding.title, list(&finding.ops, OPS_SHOWN)),
     }

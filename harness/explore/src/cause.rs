@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use opgauge_model::shrink::{Condition, Sample};
-use opgauge_results::{CaseResult, Status};
+use opgauge_model::shrink::{Condition, Sample, Seen};
+use opgauge_onnx::DType;
+use opgauge_results::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Symptom {
     Values,
+    /// The right elements, with unit axes added or lost.
+    Rank,
     Form,
     Crash,
     Timeout,
@@ -17,8 +20,10 @@ pub(crate) enum Symptom {
 }
 
 impl Symptom {
-    pub fn of(result: &CaseResult) -> Option<Self> {
+    pub fn of(seen: &Seen) -> Option<Self> {
+        let result = &seen.result;
         Some(match *result.status {
+            Status::Wrong if result.missed == 0 && has_other_rank(seen) => Self::Rank,
             Status::Wrong if result.missed == 0 => Self::Form,
             Status::Wrong | Status::Imprecise => Self::Values,
             Status::Crash => Self::Crash,
@@ -34,6 +39,7 @@ impl Symptom {
     pub fn words(self) -> &'static str {
         match self {
             Self::Values => "wrong values",
+            Self::Rank => "wrong rank",
             Self::Form => "wrong shape or type",
             Self::Crash => "crash",
             Self::Timeout => "no answer",
@@ -42,6 +48,15 @@ impl Symptom {
             Self::Fallback => "off the device",
         }
     }
+}
+
+fn has_other_rank(seen: &Seen) -> bool {
+    let expected = seen.check.iter().flat_map(|check| check.expected().first()).flatten();
+    let shapes = expected.zip(seen.outcome.answer(0).unwrap_or_default());
+    let mut shapes = shapes.map(|(want, got)| (&want.shape[..], got.shape()));
+    let long =
+        |shape: &[usize]| -> Vec<_> { shape.iter().copied().filter(|&it| it != 1).collect() };
+    shapes.find(|(a, b)| a != b).is_some_and(|(a, b)| a.len() != b.len() && long(a) == long(b))
 }
 
 #[derive(Clone, Debug)]
@@ -70,22 +85,31 @@ impl Cause {
 
     /// Whether the finding is one for all the operators that fail in this way alone.
     pub fn is_shared(&self) -> bool {
-        self.is_limit() || (self.ops.len() == 1 && self.conditions.contains(&Condition::Empty))
+        self.is_limit()
+            || (self.ops.len() == 1 && (self.symptom == Symptom::Rank || self.habit().is_some()))
+    }
+
+    /// The condition under which a backend tends to fail on many operators for one reason.
+    fn habit(&self) -> Option<&Condition> {
+        let is_habit = |condition: &&Condition| match condition {
+            Condition::Type(DType::F64) => self.symptom == Symptom::Values,
+            other => **other == Condition::Empty,
+        };
+        self.conditions.iter().find(is_habit).filter(|_| !self.is_limit())
     }
 
     /// The conditions that make another finding, and not only another example of one.
     pub fn main_conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions.iter().filter(|&condition| match condition {
-            Condition::Empty => !self.is_limit(),
-            Condition::Option { .. } => false,
-            _ => !self.is_shared(),
+        self.conditions.iter().filter(|&condition| match self.is_shared() {
+            true => self.habit() == Some(condition),
+            false => !matches!(condition, Condition::Option { .. }),
         })
     }
 
     /// What the failures of one finding have in common.
     pub fn finding(&self) -> String {
-        // A rewrite that mishandles one reduction mishandles them all.
-        let is_one_of = |op: &&String| self.ops.len() > 1 && op.starts_with("Reduce");
+        // The reductions share their code, and so their faults.
+        let is_one_of = |op: &&String| op.starts_with("Reduce");
         let ops = self.ops.iter().filter(|_| !self.is_shared());
         let mut ops: Vec<_> = ops.map(|op| if is_one_of(&op) { "Reduce" } else { op }).collect();
         ops.sort_unstable();

@@ -62,7 +62,7 @@ impl Triage<'_> {
         seen: Seen,
     ) -> Result<(Status, Option<Failure>), Error> {
         let status = *seen.result.status;
-        let Some(symptom) = Symptom::of(&seen.result) else { return Ok((status, None)) };
+        let Some(symptom) = Symptom::of(&seen) else { return Ok((status, None)) };
         let profile = self.bench.target.profile();
         if let Some(status) = excused(sample, &seen, profile) {
             return Ok((status, None));
@@ -79,7 +79,7 @@ impl Triage<'_> {
         let mut search = Search::new(sample.clone(), seen, self.bench, limit);
         (search.follows_shapes, search.hasty, search.counts) = (true, true, &counts);
         search.reduce_nodes()?;
-        let symptom = |search: &Search| Symptom::of(&search.seen().result).unwrap_or(symptom);
+        let symptom = |search: &Search| Symptom::of(search.seen()).unwrap_or(symptom);
         let (blamed, outline) =
             (Traits::of(search.best()), outline(symptom(&search), search.best()));
         let mut cause = Cause::new(symptom(&search), search.best(), BTreeSet::new());
