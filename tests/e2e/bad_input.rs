@@ -17,18 +17,25 @@ use crate::sandbox::Sandbox;
 const CAPPED: &str = r#"ulimit -d 1048576; ulimit -t 30; exec "$0" "$@""#;
 
 impl Sandbox {
+    /// Runs with little memory, and gives what was printed on standard error.
     #[track_caller]
-    fn assert_refused(&self, arguments: &str, words: &[&str]) {
+    fn run_capped(&self, status: i32, arguments: &str) -> String {
         let mut command = Command::new("sh");
         command
             .args(["-c", CAPPED, env!("CARGO_BIN_EXE_opgauge")])
             .args(arguments.split_whitespace());
         command.current_dir(self.path("")).env("RAYON_NUM_THREADS", "2");
         let output = command.output().unwrap();
-        let printed = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(2), "{arguments}: {printed}");
-        assert!(words.iter().all(|word| printed.contains(word)), "{arguments}: {printed}");
+        let printed = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert_eq!(output.status.code(), Some(status), "{arguments}: {printed}");
         assert!(!printed.contains("panicked"), "{arguments}: {printed}");
+        printed
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, arguments: &str, words: &[&str]) {
+        let printed = self.run_capped(2, arguments);
+        assert!(words.iter().all(|word| printed.contains(word)), "{arguments}: {printed}");
     }
 
     /// Gives `bytes` as a model to every command that takes one.
@@ -150,7 +157,16 @@ fn a_small_model_cannot_ask_for_endless_memory_or_time() {
         let inputs = vec![("x".to_owned(), Tensor::vector(DType::F32, [1.0, 2.0]))];
         let set = folder::DataSet { inputs, outputs: Vec::new() };
         folder::write(&sandbox.path("greedy"), &net.finish(&[], 13), &[set]).unwrap();
-        sandbox.assert_refused("run --cases greedy --backend reference -j 1", &["greedy", cause]);
+        let run = "run --cases greedy --backend reference -j 1 --check --out skipped --replace";
+        if cause == "over the limit" {
+            // No tensor may be that large, stored or computed.
+            sandbox.assert_refused(run, &["greedy", cause]);
+        } else {
+            // The model may be valid, so a run skips it, and a gate fails since nothing was judged.
+            sandbox.run_capped(1, run);
+            let results = std::fs::read_to_string(sandbox.path("skipped/results.json")).unwrap();
+            assert!(results.contains("\"skipped\"") && results.contains(cause), "{results}");
+        }
         for command in ["model audit", "model layers --as f16", "model fix", "shrink"] {
             sandbox.assert_refused(
                 &format!("{command} greedy/model.onnx --backend reference"),

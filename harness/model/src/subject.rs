@@ -41,11 +41,12 @@ impl Subject {
         Ok(Self { path, model, inputs, notes: Vec::new(), sized: true, independent })
     }
 
-    /// Fails if a node of the main graph is invalid on its real operands. Any other gap is only
-    /// one in what can be examined.
+    /// Fails if a node of the main graph is invalid or past a limit on its real operands. Any other
+    /// gap is only one in what can be examined.
     pub(crate) fn tolerate(&self, step: &Step, gap: &Gap) -> Result<(), Error> {
-        let is_invalid = matches!(gap, Gap::Reference(opgauge_reference::Error::Invalid(_)));
-        if !is_invalid || step.operands.iter().any(|operand| operand.guessed) {
+        use opgauge_reference::Error::{Declined, Invalid};
+        let is_final = matches!(gap, Gap::Reference(Invalid(_) | Declined(_)));
+        if !is_final || step.operands.iter().any(|operand| operand.guessed) {
             return Ok(());
         }
         let advice =

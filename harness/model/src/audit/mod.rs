@@ -173,12 +173,7 @@ impl<'a> Auditor<'a> {
         let message = Some(format!("not checked: {gap}"));
         row.finding = Finding { status: Verdict::SKIPPED, stage: None, message };
         // Operands that the reference finds invalid were made up, or lie in a branch not taken.
-        let is_outside = matches!(
-            gap,
-            Gap::Reference(
-                opgauge_reference::Error::Unsupported(_) | opgauge_reference::Error::Declined(_)
-            )
-        );
+        let is_outside = matches!(gap, Gap::Reference(opgauge_reference::Error::Unsupported(_)));
         let Some(mut piece) = step.piece().ok().filter(|_| is_outside) else { return Ok(None) };
         piece.declare_as_in(&step.model.graph);
         let Checked { result, outcome } = self.checker.bench.run_unjudged("piece", &piece)?;

@@ -104,8 +104,13 @@ fn probe<'a>(step: &Step<'a>, profile: &Profile, masks: &Masks) -> Result<Probe<
             operand.tensor = rounded;
         }
     }
-    let check = alone.piece()?.check(profile).map_err(|obstacle| match obstacle {
-        Obstacle::Limit(reason) => opgauge_reference::Error::Unsupported(reason),
+    let piece = alone.piece()?;
+    let check = piece.check(profile).map_err(|obstacle| match obstacle {
+        // Only the reference's own error tells a limit from an operator that it lacks.
+        Obstacle::Limit(reason) => piece
+            .evaluate(&Default::default())
+            .err()
+            .unwrap_or(opgauge_reference::Error::Unsupported(reason)),
         Obstacle::Case(error) => opgauge_reference::Error::Invalid(error.to_string()),
     })?;
     let nearest: Vec<_> = check.expected()[0].iter().map(Expected::to_tensor).collect();

@@ -33,6 +33,12 @@ pub(super) fn start<'a>(
     if status.is_deviation() {
         return Ok((Search::new(whole, seen, bench, limit), None));
     }
+    if status == opgauge_results::Status::Skipped
+        && let Err(opgauge_reference::Error::Declined(cause)) =
+            whole.piece().evaluate(&Default::default())
+    {
+        return Err(Error::Invalid { path, cause });
+    }
     // Later nodes can hide a fault, or widen the bound until it covers it.
     let count = whole.model.graph.node.len();
     for first in (0..count - usize::from(count == 1)).step_by(STRETCH / 2) {
