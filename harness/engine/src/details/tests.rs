@@ -331,7 +331,7 @@ fn half_sums_allows_an_f16_total_to_drift_but_not_to_stall() {
         verdict_of(profile, &["ReduceSum"], x, Tensor::vector(F32, [total]))
     };
     // In f16, a count stops at 2,048.
-    assert_eq!(*judged("half", 2100, 2048.0).status, Imprecise);
+    assert_eq!(*judged("half", 2100, 2048.0).status, Wrong);
     let drifted = judged("half-sums", 2100, 2048.0);
     assert_eq!(*drifted.status, Pass);
     assert!(drifted.evidence.iter().any(|it| it.kind == TraitKind::SumsInF16));
