@@ -21,7 +21,7 @@ const SIZES_FIRST: &[&str] = &[
     "MelWeightMatrix",
 ];
 /// Operators whose results need few bits.
-const COARSE: &[&str] = &["EyeLike", "Hardmax", "Sign"];
+const COARSE: &[&str] = &["Binarizer", "EyeLike", "Hardmax", "Sign"];
 /// Operators for which the spec gives NaN no one right result.
 const NAN_IS_OPEN: &[&str] = &[
     "ArgMax",
@@ -51,7 +51,7 @@ const NAN_IS_OPEN: &[&str] = &[
     "com.microsoft.QuantizeLinear",
 ];
 /// Operators that give NaN and zero the same result.
-const NAN_LIKE_ZERO: &[&str] = &["Acosh", "IsInf", "Shrink", "ThresholdedRelu"];
+const NAN_LIKE_ZERO: &[&str] = &["Acosh", "Binarizer", "IsInf", "Shrink", "ThresholdedRelu"];
 /// Operators whose outputs are always a whole number of vectors.
 const NO_TAIL: &[&str] = &["DequantizePacked"];
 /// Operators whose result for a large integer is a fraction, which the spec does not say how to round.
@@ -106,9 +106,10 @@ const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("QLinearSoftmax", "x_zero_point"),
     // Only inference is covered, in which nothing is dropped.
     ("Dropout", "*"),
-    // Strings are not covered.
-    ("Constant", "value_string"),
-    ("Constant", "value_strings"),
+    // It is a hint for speed.
+    ("TreeEnsemble", "nodes_hitrates"),
+    // Which locales exist, and what each changes, is left to the platform.
+    ("StringNormalizer", "locale"),
     // It frees the order, and the sorted one stays right.
     ("TopK", "sorted"),
 ];

@@ -97,7 +97,7 @@ fn reciprocal(site: &Site) -> Option<()> {
 fn cast_through(site: &Site, middle: DType) -> Option<()> {
     let (x, to) = (site.input(0)?, DType::from_code(site.integer("to")?).ok()?);
     // The 8-bit floats have attributes of their own, which two plain casts would lose.
-    let is_plain = to.bits() >= 16 || !to.is_float();
+    let is_plain = (to.bits() >= 16 || !to.is_float()) && ![x.dtype, to].contains(&DType::String);
     (is_plain && x.dtype != middle && to != middle).then(|| x.cast(middle).cast(to))?.give(0)
 }
 

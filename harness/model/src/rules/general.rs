@@ -84,7 +84,12 @@ fn in_type(site: &Site, dtype: DType) -> Option<()> {
     let converts = given.op_type.contains("Cast") || given.op_type.contains("uantize");
     let fits =
         signature.dtypes(parameter).contains(&dtype) && (dtype.is_float() || !own.is_float());
-    if own == dtype || !fits || converts || given.subgraphs().next().is_some() {
+    if own == dtype
+        || own == DType::String
+        || !fits
+        || converts
+        || given.subgraphs().next().is_some()
+    {
         return None;
     }
     let mut node: NodeProto = given.clone();
