@@ -103,6 +103,18 @@ fn our_own_exported_outputs_are_not_answers_wherever_they_are_copied() {
 }
 
 #[test]
+fn the_outputs_that_exploring_keeps_are_not_answers_either() {
+    let sandbox = Sandbox::new();
+    sandbox.expect(0, "explore --backend reference --op Abs --count 2 --keep-all --out kept");
+    sandbox.expect(1, "run --cases kept/all --backend files:dir=kept/all --check --out out");
+    let statuses = sandbox.statuses("out");
+    assert!(
+        statuses.len() == 2 && statuses.iter().all(|it| it.ends_with("skipped")),
+        "{statuses:?}"
+    );
+}
+
+#[test]
 fn answers_to_other_inputs_are_not_judged() {
     let sandbox = two_cases();
     sandbox.expect(0, "export --cases cases --out board");

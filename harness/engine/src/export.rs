@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use opgauge_cases::Case;
-use opgauge_onnx::{file, folder};
+use opgauge_onnx::proto::ModelProto;
+use opgauge_onnx::{FileError, file, folder};
 use opgauge_runners::{ExportLabel, write_exported_output};
 
 use crate::check::describe::digest;
@@ -31,22 +32,31 @@ pub fn export(case: &Case, profile: &Profile, out: &Path) -> Result<Exported, Er
     clear(&dir)?;
     let label = ExportLabel { format: ExportLabel::FORMAT, case: case.id().to_owned(), digest };
     file::write_with(&dir.join(ExportLabel::FILE), |out| Ok(serde_json::to_writer(out, &label)?))?;
-    // `files` reads no container, so the outputs of such a model need no mark against being judged.
-    let has_container = check.model().graph.output.iter().any(|it| it.container().is_some());
-    let mut sets = Vec::new();
-    for (set, (inputs, expected)) in check.inputs().iter().zip(check.expected()).enumerate() {
-        let mut outputs: Vec<_> =
-            expected.iter().map(|it| (it.name.clone(), it.to_tensor())).collect();
-        if !has_container {
-            for (k, (name, tensor)) in outputs.drain(..).enumerate() {
-                let path = folder::data_set_path(&dir, set).join(format!("output_{k}.pb"));
+    let sets = check.inputs().iter().cloned().zip(check.expected()).map(|(inputs, expected)| {
+        let outputs = expected.iter().map(|it| (it.name.clone(), it.to_tensor()));
+        folder::DataSet { inputs, outputs: outputs.collect() }
+    });
+    write_test_folder(&dir, check.model(), sets.collect())?;
+    Ok(Exported::Written)
+}
+
+/// Writes a test folder whose outputs are the reference's, marked so that `files` never takes them
+/// for a backend's answers.
+pub fn write_test_folder(
+    dir: &Path,
+    model: &ModelProto,
+    mut sets: Vec<folder::DataSet>,
+) -> Result<(), FileError> {
+    // `files` reads no container, so the outputs of such a model need no mark.
+    if model.graph.output.iter().all(|output| output.container().is_none()) {
+        for (index, set) in sets.iter_mut().enumerate() {
+            for (k, (name, tensor)) in set.outputs.drain(..).enumerate() {
+                let path = folder::data_set_path(dir, index).join(format!("output_{k}.pb"));
                 write_exported_output(&path, &name, &tensor)?;
             }
         }
-        sets.push(folder::DataSet { inputs: inputs.clone(), outputs });
     }
-    folder::write(&dir, check.model(), &sets)?;
-    Ok(Exported::Written)
+    folder::write(dir, model, &sets)
 }
 
 fn case_folder(out: &Path, id: &str) -> Result<PathBuf, CaseError> {

@@ -31,7 +31,7 @@ pub use check::{Check, Checked, Expect, Obstacle, Reruns, Settings, check};
 pub use details::Aligned;
 pub use diagnosis::diagnose;
 pub use error::{CaseError, Error};
-pub use export::{Exported, export};
+pub use export::{Exported, export, write_test_folder};
 pub use header::start_run;
 pub use log_tail::log_tail;
 pub use out_dir::{OutDir, RUN_SIGNATURE, refuse_foreign};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use opgauge_engine::{Check, OutDir, RUN_SIGNATURE, refuse_foreign};
+use opgauge_engine::{Check, OutDir, RUN_SIGNATURE, refuse_foreign, write_test_folder};
 use opgauge_model::shrink::{self, Sample};
 use opgauge_onnx::folder::{self, DataSet, MODEL_FILE};
 use opgauge_onnx::limits::MAX_PROTOBUF_BYTES;
@@ -155,7 +155,7 @@ pub(crate) fn keep(dir: &Path, sample: &Sample, check: Option<&Check>) -> Result
     };
     let sets: Vec<_> =
         check.map_or(&sample.sets[..], Check::inputs).iter().enumerate().map(set).collect();
-    Ok(folder::write(dir, &sample.model, &sets)?)
+    Ok(write_test_folder(dir, &sample.model, sets)?)
 }
 
 /// Removes what [`keep`] wrote there, if it did. Anything else in the folder stays.

@@ -133,7 +133,7 @@ impl Reproducer {
             has_script: script.is_ok(),
         };
         ledger.clear()?;
-        folder::write(ledger.dir(), &sample.model, &sets)?;
+        opgauge_engine::write_test_folder(ledger.dir(), &sample.model, sets)?;
         script
             .iter()
             .try_for_each(|script| file::write(&ledger.dir().join(SCRIPT_FILE), script))?;
