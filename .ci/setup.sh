@@ -50,7 +50,9 @@ real_models() {
     for file in config.json model.safetensors; do
         download HuggingFaceTB/SmolLM2-135M-Instruct "$file" "$models/smollm2-weights/$file"
     done
-    python .ci/fused_models.py "$models"
+    # ONNX Runtime's tools need sympy, which does not install beside our version of mpmath.
+    uv run --quiet --no-project --isolated --with onnx==1.24.0,onnxruntime==1.32.0,onnx-ir==1.2.0,sympy==1.14.0 \
+        python .ci/fused_models.py "$models"
     if [ ! -f "$models/smollm2/model.onnx" ]; then
         uvx --quiet --from optimum --with optimum-onnx,onnxruntime optimum-cli export onnx \
             --model HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation "$work/smollm2"

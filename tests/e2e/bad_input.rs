@@ -158,8 +158,8 @@ fn a_small_model_cannot_ask_for_endless_memory_or_time() {
         let set = folder::DataSet { inputs, outputs: Vec::new() };
         folder::write(&sandbox.path("greedy"), &net.finish(&[], 13), &[set]).unwrap();
         let run = "run --cases greedy --backend reference -j 1 --check --out skipped --replace";
-        if cause == "over the limit" {
-            // No tensor may be that large, stored or computed.
+        if ["over the limit", "nest"].contains(&cause) {
+            // No tensor may be that large, and no file that deep.
             sandbox.assert_refused(run, &["greedy", cause]);
         } else {
             // The model may be valid, so a run skips it, and a gate fails since nothing was judged.

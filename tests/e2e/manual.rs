@@ -96,7 +96,9 @@ fn every_link_leads_to_a_file_and_a_heading() {
             assert!(target.exists(), "{}: {link}", path.display());
             let has_heading = |text: String| {
                 let headings = text.lines().filter_map(|line| line.split_once("# "));
-                headings.map(|it| it.1.to_lowercase().replace(' ', "-")).any(|it| it == anchor)
+                headings
+                    .map(|it| it.1.to_lowercase().replace(' ', "-").replace(',', ""))
+                    .any(|it| it == anchor)
             };
             assert!(
                 anchor.is_empty() || has_heading(fs::read_to_string(target).unwrap()),
