@@ -97,7 +97,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let has_heading = |text: String| {
                 let headings = text.lines().filter_map(|line| line.split_once("# "));
                 headings
-                    .map(|it| it.1.to_lowercase().replace(' ', "-").replace(',', ""))
+                    .map(|it| it.1.to_lowercase().replace(' ', "-").replace([',', '`'], ""))
                     .any(|it| it == anchor)
             };
             assert!(
