@@ -3,8 +3,10 @@
 //! The reference is lenient, since it must run the models that users have. A model that opgauge
 //! makes up must not be: a backend is free to fail on anything that the spec does not clearly allow.
 
+use std::collections::BTreeSet;
+
 use opgauge_onnx::proto::{AttributeValue, NodeProto};
-use opgauge_onnx::signature::{self, Signature};
+use opgauge_onnx::signature::{self, Arity, Signature};
 use opgauge_onnx::{DType, Tensor};
 
 /// Inputs that hold one value, and must have rank 0.
@@ -41,7 +43,12 @@ type Rule = fn(&Use, &Signature) -> bool;
 /// Each rule holds if its function gives true.
 const RULES: &[(&str, Rule)] = &[
     ("the operator is not deprecated", |_, signature| !signature.deprecated),
-    ("each output has a type that this version gives", outputs_fit),
+    ("each required output is there, in a type that this version gives", outputs_fit),
+    ("a function of reals takes no integers, since nothing says how it rounds", rounds_clearly),
+    ("no integer is divided by zero", divisor_fits),
+    ("operands that go together have one shape, and ellipses one rank", partners_fit),
+    ("both branches give the same types", branches_fit),
+    ("a one-sided spectrum has as many bins as its signal's length gives", spectrum_fits),
     ("scalars have rank 0 and lists rank 1", ranks_fit),
     ("axes and indices are negative only from opset 11", signs_fit),
     ("a scale is finite and not zero, for the tensor or along a whole axis", scales_fit),
@@ -52,7 +59,7 @@ const RULES: &[(&str, Rule)] = &[
     ("only the batch of an image is empty", only_the_batch_is_empty),
     ("Max, Mean, Min and Sum broadcast only from opset 8", variadic_fits),
     ("a normalisation has lists for its channels, and no negative variance", statistics_fit),
-    ("a reflection is shorter than its axis", reflection_fits),
+    ("padding has something to copy, and a reflection is shorter than its axis", reflection_fits),
     ("an attention mask covers every key", mask_fits),
     ("the limits of Clip cross only from opset 13", limits_fit),
     ("a cast has only the attributes that bear on its type", rounding_fits),
@@ -83,10 +90,68 @@ impl Use<'_> {
 }
 
 fn outputs_fit(it: &Use, signature: &Signature) -> bool {
-    it.outputs.iter().enumerate().all(|(position, output)| {
-        let allowed = signature.output(position).map(|parameter| signature.dtypes(parameter));
-        allowed.is_some_and(|allowed| output.is_none_or(|it| allowed.contains(&it.dtype())))
+    let mut formal = signature.outputs.iter().enumerate();
+    let is_given = |position: usize| it.outputs.get(position).is_some_and(Option::is_some);
+    formal.all(|(position, output)| output.arity == Arity::Optional || is_given(position))
+        && it.outputs.iter().enumerate().all(|(position, output)| {
+            let allowed = signature.output(position).map(|parameter| signature.dtypes(parameter));
+            allowed.is_some_and(|allowed| output.is_none_or(|it| allowed.contains(&it.dtype())))
+        })
+}
+
+fn rounds_clearly(it: &Use, signature: &Signature) -> bool {
+    let is_real = match &*signature.op {
+        "Erf" | "ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp" | "GridSample" => true,
+        "Resize" | "Upsample" => {
+            it.node.find_attribute("mode").is_some_and(|it| it.s() != b"nearest")
+        }
+        _ => false,
+    };
+    !is_real || it.input(0).is_none_or(|x| x.dtype().is_float())
+}
+
+fn divisor_fits(it: &Use, signature: &Signature) -> bool {
+    let divisor = it.input(1).filter(|_| matches!(&*signature.op, "Div" | "Mod"));
+    divisor.is_none_or(|by| by.dtype().is_float() || by.values().all(|n| n.to_i128() != 0))
+}
+
+fn partners_fit(it: &Use, signature: &Signature) -> bool {
+    let alike = |a: usize, b: usize| {
+        it.input(a).zip(it.input(b)).is_none_or(|(a, b)| a.shape() == b.shape())
+    };
+    match &*signature.op {
+        "RotaryEmbedding" => alike(1, 2),
+        "QLinearConv" | "QLinearMatMul" => alike(1, 2) && alike(4, 5) && alike(6, 7),
+        "Einsum" => {
+            let equation = it.node.find_attribute("equation").map_or(&[][..], |given| given.s());
+            let operands = equation.split(|&byte| byte == b'-').take(1);
+            let terms = operands.flat_map(|all| all.split(|&byte| byte == b','));
+            let covered = |(term, (_, x)): (&[u8], (usize, &Tensor))| {
+                let labels = term.iter().filter(|byte| byte.is_ascii_alphabetic()).count();
+                term.contains(&b'.').then(|| x.shape().len().saturating_sub(labels))
+            };
+            terms.zip(it.given()).filter_map(covered).collect::<BTreeSet<_>>().len() < 2
+        }
+        _ => true,
+    }
+}
+
+fn branches_fit(it: &Use, signature: &Signature) -> bool {
+    let branches = it.node.subgraphs().filter(|_| signature.op == "If");
+    branches.flat_map(|branch| branch.output.iter().zip(it.outputs)).all(|(declared, output)| {
+        let declared = declared.dtype().ok().flatten().filter(|_| declared.container().is_none());
+        declared.zip(*output).is_none_or(|(declared, output)| declared == output.dtype())
     })
+}
+
+fn spectrum_fits(it: &Use, signature: &Signature) -> bool {
+    let is_one = signature.op == "DFT" && it.ints("inverse") == [1] && it.ints("onesided") == [1];
+    let Some((x, Some(y))) = it.input(0).zip(it.outputs.first()).filter(|_| is_one) else {
+        return true;
+    };
+    let mut sizes = x.shape().iter().zip(y.shape()).rev().skip(1);
+    let is_whole = |(&bins, &length): (&usize, &usize)| bins != length && bins == length / 2 + 1;
+    sizes.any(is_whole)
 }
 
 fn ranks_fit(it: &Use, signature: &Signature) -> bool {
@@ -95,6 +160,7 @@ fn ranks_fit(it: &Use, signature: &Signature) -> bool {
         let name = signature.input(position).map_or("", |parameter| &parameter.name);
         match tensor.shape().len() {
             rank if scalars.contains(&name) => rank == 0,
+            rank if signature.op == "OneHot" && position > 0 => rank + 1 == position,
             rank if LISTS.contains(&name) && tensor.dtype().is_integer() => rank == 1,
             _ => true,
         }
@@ -153,21 +219,23 @@ fn scales_fit(it: &Use, signature: &Signature) -> bool {
 fn window_fits(it: &Use, signature: &Signature) -> bool {
     let (pads, kernel) = (it.ints("pads"), it.ints("kernel_shape"));
     let auto_pad = it.node.find_attribute("auto_pad").is_some_and(|given| given.s() != b"NOTSET");
-    let each = |name: &str| it.ints(name).into_iter().chain(std::iter::repeat(1));
-    let steps = each("strides").zip(each("dilations"));
-    let mut extra = it.ints("output_padding").into_iter().zip(steps);
-    if (auto_pad && !pads.is_empty()) || extra.any(|(extra, (s, d))| extra >= s.max(d)) {
+    // The text keeps `output_padding` below the "stride/dilation", which may mean either.
+    let strides = it.ints("strides").into_iter().chain(std::iter::repeat(1));
+    let mut extra = it.ints("output_padding").into_iter().zip(strides);
+    if (auto_pad && !pads.is_empty()) || extra.any(|(extra, stride)| extra >= stride) {
         return false;
     }
     if auto_pad && !signature.op.contains("Transpose") && !pads_by_itself(it, &kernel) {
         return false;
     }
-    // The text does not say which pixels an `output_shape` adds beyond what the input reaches.
-    if !it.ints("output_shape").is_empty() && !is_reached(it) {
+    // The text does not say which pixels a given size adds beyond what the input reaches.
+    let is_sized = auto_pad || !it.ints("output_shape").is_empty();
+    if is_sized && signature.op.contains("Transpose") && !is_reached(it) {
         return false;
     }
+    let is_short = pads.iter().zip(kernel.iter().cycle()).all(|(pad, size)| pad < size);
     if !signature.op.ends_with("Pool") {
-        return true;
+        return is_short || signature.op != "MaxUnpool";
     }
     // Before opset 22, the text drops a last window that starts in the padding, and the shape
     // inference keeps it.
@@ -176,8 +244,7 @@ fn window_fits(it: &Use, signature: &Signature) -> bool {
         let padded = x + pads.iter().skip(axis).step_by(kernel.len().max(1)).sum::<i64>();
         span <= padded && (it.opset >= 22 || (y - 1) * by + span >= padded)
     };
-    pads.iter().zip(kernel.iter().cycle()).all(|(pad, size)| pad < size)
-        && (it.ints("ceil_mode") != [1] || (!auto_pad && axes.all(is_within)))
+    is_short && (it.ints("ceil_mode") != [1] || (!auto_pad && axes.all(is_within)))
 }
 
 /// Each spatial axis of a windowed node: its length in the input and the output, the window's span
@@ -230,6 +297,10 @@ fn is_inferable(it: &Use, signature: &Signature) -> bool {
     match &*signature.op {
         "BatchNormalization" if it.ints("training_mode") == [1] => given().count() == 3,
         "BatchNormalization" => it.outputs.len() == 1,
+        "CenterCropPad" => it.input(1).is_none_or(|shape| shape.dtype() == DType::I64),
+        "GRU" | "LSTM" | "RNN" => !it.ints("hidden_size").is_empty(),
+        "Pad" => it.input(3).is_none_or(|axes| axes.dtype() == DType::I64),
+        "Resize" if signature.since >= 13 => it.input(2).is_none() || it.input(3).is_none(),
         "MeanVarianceNormalization" => !it.ints("axes").is_empty(),
         "Split" if signature.since >= 18 => match it.input(1) {
             Some(_) => it.ints("num_outputs").is_empty(),
@@ -264,7 +335,8 @@ fn statistics_fit(it: &Use, signature: &Signature) -> bool {
 
 fn reflection_fits(it: &Use, signature: &Signature) -> bool {
     let reflects = it.node.find_attribute("mode").is_some_and(|mode| mode.s() == b"reflect");
-    let Some(x) = it.input(0).filter(|_| signature.op == "Pad" && reflects) else { return true };
+    let copies = it.node.find_attribute("mode").is_some_and(|mode| mode.s() != b"constant");
+    let Some(x) = it.input(0).filter(|_| signature.op == "Pad" && copies) else { return true };
     let list = |position: usize| -> Option<Vec<_>> {
         Some(it.input(position)?.values().map(|n| n.to_i128() as i64).collect())
     };
@@ -273,7 +345,7 @@ fn reflection_fits(it: &Use, signature: &Signature) -> bool {
     let (before, after) = pads.split_at(pads.len() / 2);
     axes.iter().zip(before.iter().zip(after)).all(|(axis, (&before, &after))| {
         let size = axis.checked_rem_euclid(rank).map_or(0, |axis| x.shape()[axis as usize] as i64);
-        before.max(after) < size + before.min(0) + after.min(0)
+        (if reflects { before.max(after) } else { 0 }) < size + before.min(0) + after.min(0)
     })
 }
 
@@ -327,6 +399,28 @@ mod tests {
         let node = NodeProto::new("Concat", ["x"], ["y"]).with("axis", AttributeValue::Int(-1));
         let x = Tensor::vector(DType::F32, [1.0]);
         assert_eq!([10, 11].map(|opset| breaches(&node, opset, &[&x], &x)), [1, 0]);
+    }
+
+    #[test]
+    fn a_required_output_must_be_there() {
+        let node = NodeProto::new("DynamicQuantizeLinear", ["x"], ["y"]);
+        let x = Tensor::vector(DType::F32, [1.0]);
+        assert_eq!(breaches(&node, 11, &[&x], &x.convert(DType::U8)), 1);
+    }
+
+    #[test]
+    fn integers_may_be_copied_by_resize_but_not_interpolated() {
+        let (x, scales) = (Tensor::vector(DType::I32, [1]), Tensor::vector(DType::F32, [1.0]));
+        let with = |mode: &str| {
+            let node = NodeProto::new("Resize", ["x", "scales"], ["y"]);
+            breaches(
+                &node.with("mode", AttributeValue::String(mode.into())),
+                10,
+                &[&x, &scales],
+                &x,
+            )
+        };
+        assert_eq!(["nearest", "linear"].map(with), [0, 1]);
     }
 
     #[test]
