@@ -1,6 +1,6 @@
 //! The findings of `explore`, for the terminal and as a page.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use opgauge_results::explore::{CASES, Exploration};
 use opgauge_results::findings::{Finding, Kind};
@@ -13,6 +13,7 @@ use crate::text::{self, count, lines, list, number, printable};
 
 const FINDINGS_SHOWN: usize = 40;
 const OPS_SHOWN: usize = 8;
+const MOST_UNFOLDED: usize = 8;
 
 pub fn summary(record: &Exploration, findings: &[Finding]) -> String {
     let mut text = vec![extent(record), statuses(record)];
@@ -28,9 +29,31 @@ pub fn summary(record: &Exploration, findings: &[Finding]) -> String {
             String::new(),
             format!("{}: {}{others}", backend.id, count(defects.len(), "defect")),
         ]);
-        text.extend(listed(&defects));
+        let (shown, folded) = fold(defects);
+        text.extend(listed(&shown));
+        text.extend(
+            folded
+                .chunk_by(|a, b| a.status == b.status)
+                .map(|all| format!("  {}", of_operators(all))),
+        );
     }
     lines(&text)
+}
+
+/// Sets apart the defects of single operators, if there are so many that they would bury the rest.
+fn fold(findings: Vec<&Finding>) -> (Vec<&Finding>, Vec<&Finding>) {
+    let is_alone = |it: &&Finding| it.kind == Kind::Defect && !it.title.contains(" → ");
+    match findings.iter().copied().filter(is_alone).count() > MOST_UNFOLDED {
+        true => findings.into_iter().partition(|it| !is_alone(it)),
+        false => (findings, Vec::new()),
+    }
+}
+
+/// One line for findings of single operators that have one status.
+fn of_operators(findings: &[&Finding]) -> String {
+    let ops: BTreeSet<_> = findings.iter().flat_map(|finding| &finding.ops).collect();
+    let (status, number) = (findings[0].status, count(findings.len(), "finding"));
+    format!("{status} in one operator ({number}): {}", list(ops, OPS_SHOWN))
 }
 
 /// What a gate has against an exploration.
@@ -100,26 +123,18 @@ pub fn html(
     );
     for backend in &record.backends {
         body += &format!("<h2>{}</h2>\n", escape(&backend.id));
-        for finding in findings.iter().filter(|finding| finding.backend == backend.id) {
-            body += &format!(
-                "<details class=\"card {status}\" id=\"{}\"><summary><b>{status}</b> {} <small>{}</small></summary>\n",
-                escape(&finding.id),
-                escape(&heading(finding)),
-                escape(&remarks(finding)),
-                status = finding.status,
-            );
-            let facts = [
-                ("Id", vec![finding.id.clone()]),
-                ("Operators", finding.ops.clone()),
-                ("It needs", finding.conditions.clone()),
-            ];
-            for (label, items) in facts.into_iter().filter(|fact| !fact.1.is_empty()) {
-                body += &format!("<p>{label}: {}</p>\n", escape(&items.join(", ")));
-            }
-            let cases = finding.cases.iter().filter_map(|case| Some((case, examples.get(case)?)));
-            body.extend(cases.map(|(case, shrunk)| example(case, shrunk, &escape)));
-            body += "</details>\n";
+        let (shown, folded) = fold(findings.iter().filter(|it| it.backend == backend.id).collect());
+        let (defects, others) = shown.split_at(shown.partition_point(|it| it.kind == Kind::Defect));
+        let cards = |all: &[&Finding]| -> String {
+            all.iter().map(|finding| card(finding, examples, &escape)).collect()
+        };
+        body += &cards(defects);
+        for all in folded.chunk_by(|a, b| a.status == b.status) {
+            let (status, line) = (all[0].status, escape(&of_operators(all)));
+            body += &format!("<details class=\"card {status}\"><summary>{line}</summary>\n");
+            body += &(cards(all) + "</details>\n");
         }
+        body += &cards(others);
     }
     let defects = findings.iter().filter(|finding| finding.kind == Kind::Defect).count();
     format!(
@@ -134,6 +149,31 @@ pub fn html(
         verdict = count(defects, "defect"),
         body = body,
     )
+}
+
+fn card(
+    finding: &Finding,
+    examples: &BTreeMap<String, Shrunk>,
+    escape: &dyn Fn(&str) -> String,
+) -> String {
+    let mut body = format!(
+        "<details class=\"card {status}\" id=\"{}\"><summary><b>{status}</b> {} <small>{}</small></summary>\n",
+        escape(&finding.id),
+        escape(&heading(finding)),
+        escape(&remarks(finding)),
+        status = finding.status,
+    );
+    let facts = [
+        ("Id", vec![finding.id.clone()]),
+        ("Operators", finding.ops.clone()),
+        ("It needs", finding.conditions.clone()),
+    ];
+    for (label, items) in facts.into_iter().filter(|fact| !fact.1.is_empty()) {
+        body += &format!("<p>{label}: {}</p>\n", escape(&items.join(", ")));
+    }
+    let cases = finding.cases.iter().filter_map(|case| Some((case, examples.get(case)?)));
+    body.extend(cases.map(|(case, shrunk)| example(case, shrunk, escape)));
+    body + "</details>\n"
 }
 
 fn example(case: &str, shrunk: &Shrunk, escape: &dyn Fn(&str) -> String) -> String {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,6 +22,8 @@ use opgauge_results::findings::Findings;
 
 use crate::book::Book;
 use crate::experience::Traits;
+use crate::generate::BLOCK;
+use crate::screening::screen;
 use crate::triage::{Failure, Precedents, Triage};
 use crate::{Error, Experience, Generator, Graph, folder};
 
@@ -73,7 +76,22 @@ struct Outcome {
     ops: Vec<String>,
     traits: Traits,
     /// For each backend that is still available.
-    results: Vec<Option<(Status, Option<Failure>)>>,
+    results: Vec<Option<Answer>>,
+}
+
+struct Answer {
+    status: Status,
+    failure: Option<Failure>,
+    /// What the backend took, if it ran the graph alone.
+    time: Option<Duration>,
+}
+
+/// A graph that is ready to run.
+struct Trial {
+    number: u64,
+    graph: Graph,
+    /// For each backend. Those that judge alike share one.
+    checks: Vec<Option<Arc<Check>>>,
 }
 
 /// Once `stop` is set it returns what it has, without waiting for the graphs in flight.
@@ -99,9 +117,17 @@ pub fn explore(
         if let Some(tasks) = tasks.as_ref().filter(|_| done >= last_round && issued < count) {
             let knowledge = Arc::new(state.knowledge());
             last_round = issued;
-            let least = if deadline.is_some() { plan.jobs.get().max(8) as u64 } else { 8 };
-            issued = count.min(issued + (issued / 16).clamp(least, least.max(512)));
-            (last_round..issued).for_each(|it| drop(tasks.send((it, Arc::clone(&knowledge)))));
+            // How slow a backend is depends on the machine, so it must not bear on a count.
+            let is_slow = deadline.is_some() && knowledge.iter().any(|it| it.0.is_slow());
+            let step = if is_slow { BLOCK } else { 1 };
+            let least = if deadline.is_some() { plan.jobs.get() as u64 * step } else { 0 }.max(8);
+            let end = issued + (issued / 16).clamp(least, least.max(512));
+            let end = count.min(end.next_multiple_of(step));
+            while issued < end {
+                let next = (issued + 1).next_multiple_of(step);
+                drop(tasks.send((issued..next, Arc::clone(&knowledge))));
+                issued = next;
+            }
             continue;
         }
         // With a count, outcomes are taken in order. Against the clock, none waits for a slow one.
@@ -143,7 +169,7 @@ pub fn explore(
     Ok(state.close(plan, complete))
 }
 
-type Tasks = mpsc::Sender<(u64, Arc<Knowledge>)>;
+type Tasks = mpsc::Sender<(Range<u64>, Arc<Knowledge>)>;
 type Outcomes = mpsc::Receiver<(u64, Result<Outcome, Error>)>;
 
 /// Starts the workers. Once the flag is set, they start no more graphs.
@@ -161,12 +187,19 @@ fn spawn(plan: &Arc<Plan>) -> Result<(Tasks, Outcomes, Arc<AtomicBool>), Error> 
         let work = move || {
             let take = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
             let stop = || last_attempt.is_some_and(|moment| Instant::now() >= moment);
-            while let Some((number, knowledge)) = take().filter(|_| !ended.load(Ordering::SeqCst)) {
-                let outcome =
-                    catch_unwind(AssertUnwindSafe(|| plan.examine(number, &knowledge, &stop)));
-                let outcome = outcome.unwrap_or(Err(Error::Panicked { graph: number }));
-                if sender.send((number, outcome)).is_err() {
-                    break;
+            let is_on = || !ended.load(Ordering::SeqCst);
+            while let Some((numbers, knowledge)) = take().filter(|_| is_on()) {
+                let prepare =
+                    |number| (number, guarded(number, || plan.prepare(number, &knowledge)));
+                let trials: Vec<_> = numbers.map(prepare).collect();
+                let ready: Vec<_> = trials.iter().filter_map(|it| it.1.as_ref().ok()).collect();
+                let cleared = plan.screen(&ready, &knowledge, &|| !is_on());
+                let is_cleared = |number| cleared.iter().all(|it| it.contains_key(&number));
+                for (number, trial) in trials.into_iter().filter(|it| is_on() || is_cleared(it.0)) {
+                    let examine = || plan.examine(trial?, &cleared, &knowledge, &stop);
+                    if sender.send((number, guarded(number, examine))).is_err() {
+                        return;
+                    }
                 }
             }
         };
@@ -175,48 +208,86 @@ fn spawn(plan: &Arc<Plan>) -> Result<(Tasks, Outcomes, Arc<AtomicBool>), Error> 
     Ok((tasks, outcomes, ended))
 }
 
+fn guarded<T>(graph: u64, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Panicked { graph }))
+}
+
+impl Backend {
+    fn bench(&self) -> Bench<'_> {
+        Bench { target: &self.target, timeout: self.timeout }
+    }
+}
+
 impl Plan {
+    fn prepare(&self, number: u64, knowledge: &Knowledge) -> Result<Trial, Error> {
+        let (experience, _) = &knowledge[number as usize % knowledge.len()];
+        let graph = self.generator.graph(number, experience).ok_or(Error::NoGraph)?;
+        let (case, mut checks) = (graph.case(&name(number)), Vec::<Option<Arc<Check>>>::new());
+        for profile in self.backends.iter().map(|backend| backend.target.profile()) {
+            let rule = profile.rule(case.ops(), case.dtype());
+            let same = checks.iter().flatten().find(|check| *check.rule() == rule).cloned();
+            let new = || Check::new(&case, profile, Expect::Reference).ok().map(Arc::new);
+            checks.push(same.or_else(new));
+        }
+        Ok(Trial { number, graph, checks })
+    }
+
+    /// For each backend, the statuses of the graphs that it got right side by side.
+    fn screen(
+        &self,
+        trials: &[&Trial],
+        knowledge: &Knowledge,
+        stop: &dyn Fn() -> bool,
+    ) -> Vec<BTreeMap<u64, Status>> {
+        let cleared = |(at, (experience, _)): (usize, &(Experience, Precedents))| {
+            // One graph that is refused takes the others with it.
+            let is_likely = |it: &&&Trial| experience.prospect(&it.graph.traits).chance > 0.6;
+            let trials = trials.iter().filter(|_| trials.len() > 1 && experience.is_slow());
+            let parts = trials.filter(is_likely);
+            let parts = parts.filter_map(|it| Some((it.number, it.checks[at].as_deref()?)));
+            guarded(0, || Ok(screen(self.backends[at].bench(), parts, stop))).unwrap_or_default()
+        };
+        knowledge.iter().enumerate().map(cleared).collect()
+    }
+
     fn examine(
         &self,
-        number: u64,
+        Trial { number, graph: Graph { sample, traits }, checks }: Trial,
+        cleared: &[BTreeMap<u64, Status>],
         knowledge: &Knowledge,
         stop: &dyn Fn() -> bool,
     ) -> Result<Outcome, Error> {
-        let (experience, _) = &knowledge[number as usize % knowledge.len()];
-        let graph = self.generator.graph(number, experience).ok_or(Error::NoGraph)?;
-        let case = graph.case(&format!("{number:06}"));
-        let Graph { sample, traits } = graph;
-        let (mut results, mut check) = (Vec::new(), None::<Check>);
-        for (backend, (experience, precedents)) in self.backends.iter().zip(knowledge) {
-            let profile = backend.target.profile();
-            let rule = profile.rule(case.ops(), case.dtype());
-            let same = check.take().filter(|check| *check.rule() == rule);
-            check = same.or_else(|| Check::new(&case, profile, Expect::Reference).ok());
-            let Some(check) = &check else {
-                results.push(Some((Status::Skipped, None)));
-                continue;
-            };
-            let bench = Bench { target: &backend.target, timeout: backend.timeout };
-            let triage = Triage {
-                bench,
-                unoptimised: backend.unoptimised.as_ref(),
-                precedents,
-                is_swamped: experience.is_swamped(),
-                stop,
-            };
-            let result = bench.run_with(check, true).and_then(|Checked { result, outcome }| {
-                let seen = Seen { result, check: Some(check.clone()), outcome, independent: false };
-                triage.run(number, &sample, seen)
-            });
+        let answer = |(at, backend): (usize, &Backend)| {
+            let unrun = |status| Some(Answer { status, failure: None, time: None });
+            let Some(check) = checks[at].as_deref() else { return unrun(Status::Skipped) };
+            if let Some(&status) = cleared[at].get(&number) {
+                return unrun(status);
+            }
+            let ((experience, precedents), bench) = (&knowledge[at], backend.bench());
+            let (unoptimised, is_swamped) = (backend.unoptimised.as_ref(), experience.is_swamped());
+            let triage = Triage { bench, unoptimised, precedents, is_swamped, stop };
             // The only error is that the backend has become unavailable, which its record will say.
-            results.push(result.ok());
-        }
+            let Checked { result, outcome } = bench.run_with(check, true).ok()?;
+            let time = Some(outcome.backend_time);
+            if result.status == Status::Pass {
+                return Some(Answer { status: Status::Pass, failure: None, time });
+            }
+            let seen = Seen { result, check: Some(check.clone()), outcome, independent: false };
+            let (status, failure) = triage.run(number, &sample, seen).ok()?;
+            Some(Answer { status, failure, time })
+        };
+        let results = self.backends.iter().enumerate().map(answer).collect();
         if let Some(dir) = &self.keep_all {
-            folder::keep(&dir.join(case.id()), &sample, check.as_ref())?;
+            let check = checks.last().and_then(Option::as_deref);
+            folder::keep(&dir.join(name(number)), &sample, check)?;
         }
         let ops = sample.nodes().iter().map(|node| node.operator().into_owned()).collect();
         Ok(Outcome { ops, traits, results })
     }
+}
+
+fn name(number: u64) -> String {
+    format!("{number:06}")
 }
 
 /// All that is kept from graph to graph.
@@ -255,7 +326,8 @@ impl State {
         self.record.graphs += 1;
         self.operators.extend(ops);
         for ((experience, book), result) in self.backends.iter_mut().zip(results) {
-            let Some((status, failure)) = result else { continue };
+            let Some(Answer { status, failure, time }) = result else { continue };
+            time.into_iter().for_each(|time| experience.took(time));
             *self.record.statuses.entry(status).or_default() += 1;
             let attempts = failure.as_ref().map_or(0, |failure| failure.attempts as u64 - 1);
             self.record.attempts += attempts;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use opgauge_model::shrink::{Condition, Sample, Seen};
+use opgauge_model::shrink::{BYSTANDER, Condition, Sample, Seen};
 use opgauge_onnx::DType;
+use opgauge_onnx::proto::NodeProto;
 use opgauge_results::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,11 +70,13 @@ pub(crate) struct Cause {
 
 impl Cause {
     pub fn new(symptom: Symptom, sample: &Sample, conditions: BTreeSet<Condition>) -> Self {
-        let ops = sample.nodes().into_iter().map(|node| node.operator().into_owned());
-        let mut ops: Vec<_> = ops.collect();
-        if ops.iter().any(|op| op != "Constant") {
-            ops.retain(|op| op != "Constant");
-        }
+        let is_inner = |node: &NodeProto| !sample.model.graph.node.contains(node);
+        // The branch that is not taken holds constants.
+        let is_idle = |node: &NodeProto| {
+            (node.op_type == "Constant" && is_inner(node)) || node.output == [BYSTANDER]
+        };
+        let nodes = sample.nodes().into_iter().filter(|node| !is_idle(node));
+        let ops = nodes.map(|node| node.operator().into_owned()).collect();
         Self { symptom, ops, conditions }
     }
 
@@ -106,12 +109,34 @@ impl Cause {
         })
     }
 
+    /// One name for the operators that share their code or their pass, and so their faults.
+    fn kin<'a>(&self, op: &'a str) -> &'a str {
+        let is_between_casts = matches!(&self.ops[..], [a, _, b] if a == "Cast" && a == b);
+        let is_quantised = self.ops.iter().filter(|op| !op.ends_with("uantizeLinear")).count() == 1
+            && self.ops.last().is_some_and(|last| last == "QuantizeLinear");
+        match op {
+            // One pass takes the casts away, whatever lies between them.
+            _ if op != "Cast" && is_between_casts => "any",
+            _ if op.starts_with("Reduce") => "Reduce",
+            "Flatten" | "Squeeze" | "Unsqueeze" if self.ops.len() > 1 => "Reshape",
+            "DequantizeLinear" | "QuantizeLinear" | "Conv" | "Gemm" | "MatMul" => op,
+            // One pass picks the integer kernels, and those without weights take one scale.
+            _ if is_quantised && self.conditions.contains(&Condition::ScaleForEachChannel) => "any",
+            _ => op,
+        }
+    }
+
     /// What the failures of one finding have in common.
     pub fn finding(&self) -> String {
-        // The reductions share their code, and so their faults.
-        let is_one_of = |op: &&String| op.starts_with("Reduce");
-        let ops = self.ops.iter().filter(|_| !self.is_shared());
-        let mut ops: Vec<_> = ops.map(|op| if is_one_of(&op) { "Reduce" } else { op }).collect();
+        // A breakdown over a value that a subgraph reads from outside is the same for most nodes.
+        let is_control = |op: &String| matches!(&**op, "If" | "Loop" | "Scan");
+        let is_of_capture = matches!(self.symptom, Symptom::Crash | Symptom::Error)
+            && self.ops.iter().position(is_control).is_some_and(|at| at > 0);
+        let bears = |(at, op): &(usize, &String)| {
+            !is_of_capture || is_control(op) || (*at == 0 && *op == "DequantizeLinear")
+        };
+        let ops = self.ops.iter().enumerate().filter(|it| !self.is_shared() && bears(it));
+        let mut ops: Vec<_> = ops.map(|(_, op)| self.kin(op)).collect();
         ops.sort_unstable();
         let condition = |condition: &Condition| match condition {
             Condition::Type(dtype) if !dtype.is_float() => "an integer type".to_owned(),

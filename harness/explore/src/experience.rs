@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use opgauge_model::Dependence;
+use opgauge_model::constraints::Use;
 use opgauge_model::shrink::Sample;
 use opgauge_onnx::Tensor;
+use opgauge_onnx::proto::GraphProto;
 
 /// Whatever has failed is still tried now and then, in case it was blamed for a neighbour's fault.
 const LEAST_CHANCE: f64 = 0.01;
+/// Past this time for a small model, most of it goes on work that is the same for any model.
+const SLOW: Duration = Duration::from_millis(10);
 
 pub(crate) fn digest(value: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
@@ -24,12 +29,30 @@ pub(crate) struct Traits {
 
 impl Traits {
     pub fn of(sample: &Sample) -> Self {
+        Self::surveyed(sample, |look| {
+            sample.survey(|it, origins| {
+                let vary = origins.iter().map(|origin| *origin == Some(Dependence::Data));
+                look(it, &vary.collect::<Vec<_>>());
+            });
+        })
+    }
+
+    /// `survey` shows each node, and which of its operands depend on what is fed.
+    pub fn surveyed(sample: &Sample, survey: impl FnOnce(&mut dyn FnMut(&Use, &[bool]))) -> Self {
         let ops: Vec<_> = sample.nodes().iter().map(|node| digest(node.operator())).collect();
         let (mut suspects, mut combinations) = (ops.clone(), ops);
         suspects.push(digest(("form", sample.sets.len(), sample.is_symbolic())));
         suspects.push(digest(("functions", sample.model.functions.len())));
+        let (graph, is_symbolic) = (&sample.model.graph, sample.is_symbolic());
+        let is_output = |name: &str| graph.output.iter().any(|output| output.name == name);
+        for node in &graph.node {
+            let exposes = |body: &GraphProto| body.captures().into_iter().any(is_output);
+            suspects.extend(node.subgraphs().map(|it| digest((&node.op_type, exposes(it)))));
+            let spelling = node.attribute.first().filter(|_| node.op_type == "Constant");
+            suspects.extend(spelling.map(|given| digest(("Constant", &given.name))));
+        }
         let mut producers = BTreeMap::new();
-        sample.survey(|it, origins| {
+        survey(&mut |it, vary| {
             let op = &*it.node.operator();
             let tensors = || it.inputs.iter().take(1).chain(it.outputs).flatten();
             let types = |all: &[Option<&Tensor>]| -> Vec<_> {
@@ -43,8 +66,10 @@ impl Traits {
                 digest((op, "version", version)),
                 digest((op, "types", version, types(it.inputs), types(it.outputs))),
                 digest((op, "rank", rank)),
+                digest((op, "symbolic", is_symbolic)),
             ]);
-            if tensors().any(|tensor| tensor.is_empty()) {
+            let is_empty = tensors().any(|tensor| tensor.is_empty());
+            if is_empty {
                 suspects.extend([digest("empty"), digest((op, "empty"))]);
             }
             for given in &it.node.attribute {
@@ -52,11 +77,12 @@ impl Traits {
                 let choice = (given.i.map(|n| n.clamp(-1, 24)), &given.s, is_negative);
                 suspects.push(digest((op, &given.name, choice)));
             }
-            for (slot, (name, origin)) in it.node.input.iter().zip(origins).enumerate().take(8) {
+            for (slot, (name, varies)) in it.node.input.iter().zip(vary).enumerate().take(8) {
                 let rank = it.inputs[slot].map(|tensor| tensor.shape().len());
-                suspects.push(digest((op, slot, *origin == Some(Dependence::Data), rank)));
+                suspects.push(digest((op, slot, varies, rank)));
                 if let Some(&producer) = producers.get(name) {
                     suspects.push(digest((producer, op, slot, dtype)));
+                    suspects.push(digest((producer, op, is_output(name), is_empty, is_symbolic)));
                     combinations.push(digest((producer, op)));
                 }
             }
@@ -92,6 +118,8 @@ pub struct Experience {
     graphs: u64,
     /// The further models that shrinking has cost.
     attempts: u64,
+    /// The graphs that the backend ran one by one, and the time that it took for them.
+    timed: (u32, Duration),
 }
 
 /// What a graph promises.
@@ -126,6 +154,15 @@ impl Experience {
     /// Whether the backend fails so often that shrinking crowds out the search.
     pub(crate) fn is_swamped(&self) -> bool {
         self.attempts > 100 + self.graphs / 2
+    }
+
+    /// Whether the backend takes long over a model. Its first few are allowed for warming up.
+    pub(crate) fn is_slow(&self) -> bool {
+        self.timed.1 > SLOW * self.timed.0.saturating_add(40)
+    }
+
+    pub(crate) fn took(&mut self, time: Duration) {
+        self.timed = (self.timed.0.saturating_add(1), self.timed.1.saturating_add(time));
     }
 
     pub(crate) fn tried(&mut self, traits: &Traits, attempts: u64) {

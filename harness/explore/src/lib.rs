@@ -12,6 +12,7 @@ mod experience;
 mod folder;
 mod generate;
 mod reordering;
+mod screening;
 mod triage;
 
 pub use campaign::{Backend, Explored, Extent, Plan, Progress, explore};

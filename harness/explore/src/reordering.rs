@@ -24,6 +24,8 @@ const ALGEBRAIC: &[&str] = &[
     "Einsum",
     "Gemm",
     "GlobalAveragePool",
+    "GroupNormalization",
+    "InstanceNormalization",
     "MatMul",
     "Mean",
     "Mul",
@@ -35,12 +37,11 @@ const ALGEBRAIC: &[&str] = &[
 
 /// The judge's verdict once there is room to reorder, unless it is still a failure.
 pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option<Status> {
+    if has_no_sure_shape(seen) {
+        return Some(Status::Inconclusive);
+    }
     let is_algebraic = |node: &&&NodeProto| ALGEBRAIC.contains(&&*node.operator());
-    let is_scaling = |node: &&&NodeProto| {
-        is_algebraic(node) || matches!(&*node.op_type, "Cast" | "QuantizeLinear")
-    };
-    let nodes = sample.nodes();
-    if seen.result.missed == 0 || nodes.iter().filter(is_scaling).count() < 2 {
+    if seen.result.missed == 0 || !sample.nodes().iter().any(|node| is_algebraic(&node)) {
         return None;
     }
     let flat = sample.flattened();
@@ -56,6 +57,16 @@ pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option
     reals.iter().for_each(|(name, dtype)| round_again(&mut model.graph, name, *dtype));
     let check = Check::new(&Case::new("reordered", model, flat.sets), profile, Expect::Reference);
     Some(*check.ok()?.judge(&seen.outcome).status).filter(|status| !status.is_failure())
+}
+
+/// The reference leaves a whole output open if a rounding can change its shape, as it can NonZero's.
+fn has_no_sure_shape(seen: &Seen) -> bool {
+    let sets = seen.check.iter().flat_map(|check| check.expected()).enumerate();
+    let pairs =
+        sets.flat_map(|(set, all)| all.iter().zip(seen.outcome.answer(set).unwrap_or_default()));
+    let mut misshapen = pairs.filter(|(want, got)| want.shape != got.shape()).peekable();
+    misshapen.peek().is_some()
+        && misshapen.all(|(want, _)| !want.is_empty() && want.elements().all(|it| it.is_open()))
 }
 
 /// Makes the algebraic readers of a value read it times a constant and over that constant.

@@ -75,7 +75,10 @@ impl Triage<'_> {
         };
         let limit = Limit { attempts, stop: self.stop };
         // A gross fault must not be shrunk to a rounding that happens to miss too.
-        let counts = |sample: &Sample, seen: &Seen| excused(sample, seen, profile).is_none();
+        // Nor may an error be shrunk to a model that the reference cannot vouch for.
+        let counts = |sample: &Sample, seen: &Seen| {
+            seen.check.is_some() && excused(sample, seen, profile).is_none()
+        };
         let mut search = Search::new(sample.clone(), seen, self.bench, limit);
         (search.follows_shapes, search.hasty, search.counts) = (true, true, &counts);
         search.reduce_nodes()?;
@@ -83,12 +86,15 @@ impl Triage<'_> {
         let (blamed, outline) =
             (Traits::of(search.best()), outline(symptom(&search), search.best()));
         let mut cause = Cause::new(symptom(&search), search.best(), BTreeSet::new());
+        // Outside ONNX's own domain, no text says which smaller forms are still valid.
+        let is_rigid = search.best().nodes().iter().any(|node| !node.in_default_domain());
         let precedent = self.precedents.causes.get(&outline);
-        match precedent.filter(|_| !number.is_multiple_of(DOUBTED)) {
+        let doubted = DOUBTED * if self.is_swamped || is_dear { 4 } else { 1 };
+        match precedent.filter(|_| !number.is_multiple_of(doubted)) {
             _ if cause.is_limit() => {}
             Some(known) => cause = known.clone(),
             None => {
-                let conditions = search.simplify()?;
+                let conditions = search.simplify(!is_dear && !is_rigid && !self.is_swamped)?;
                 cause = Cause::new(symptom(&search), search.best(), conditions);
             }
         }
@@ -96,7 +102,7 @@ impl Triage<'_> {
         let unfinished = is_new && search.is_spent() && !cause.is_limit();
         let mut example = None;
         if is_new {
-            if !is_dear {
+            if !is_dear && !is_rigid {
                 search.limit.attempts =
                     search.attempts() + ATTEMPTS_ON_ELEMENTS / if self.is_swamped { 8 } else { 1 };
                 search.reduce_elements()?;

@@ -12,37 +12,40 @@ use opgauge_onnx::{DType, Tensor, signature};
 use super::data;
 use super::dice::Dice;
 use super::sketch::{Sketch, Source};
+use super::storage::{constant_node, initializer};
 
 /// By this, a later exploration knows the graphs that an earlier one kept.
 pub(crate) const GRAPH_NAME: &str = "explored";
 const LOCAL_DOMAIN: &str = "local";
 
-pub(super) fn finish(mut sketch: Sketch, dice: &mut Dice) -> Option<Sample> {
+/// The lower `fixity` is, from 99 down, the fewer reasons it takes to make sizes symbolic.
+pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Option<Sample> {
     let is_fed =
         |sketch: &Sketch, name: &str| sketch.value(name).is_some_and(|it| it.source == Source::Fed);
     let leaves = sketch.leaves();
-    if !leaves.iter().any(|name| is_fed(&sketch, name)) {
+    if !leaves.iter().any(|name| is_fed(sketch, name)) {
         let first = sketch.data_leaves().into_iter().chain(leaves.first().cloned()).next()?;
         sketch.set(&first, sketch.tensor(&first)?.clone(), Source::Fed);
     }
-    let (fed, stored): (Vec<_>, Vec<_>) =
-        leaves.into_iter().partition(|name| is_fed(&sketch, name));
+    let (fed, stored): (Vec<_>, Vec<_>) = leaves.into_iter().partition(|name| is_fed(sketch, name));
     let has_shape = sketch.nodes().any(|node| node.op_type == "Shape");
-    let symbols = if dice.chance(if has_shape { 60 } else { 12 }) {
-        symbols(&sketch, dice, &fed)
+    let is_rigid = (0..sketch.len()).any(|at| sketch.is_foreign(at));
+    let symbols = if !is_rigid && fixity < if has_shape { 60 } else { 14 } {
+        symbols(sketch, dice, &fed)
     } else {
         BTreeSet::new()
     };
-    let writer = Writer { sketch: &sketch, is_symbolic: !symbols.is_empty() };
+    let writer = Writer { sketch, is_symbolic: !symbols.is_empty() };
 
     let mut graph = GraphProto { name: GRAPH_NAME.into(), ..GraphProto::default() };
-    let mut inputs = Vec::new();
+    let (mut inputs, are_named) = (Vec::new(), dice.chance(70));
     for name in &fed {
         let tensor = sketch.tensor(name)?;
         let mut input = ValueInfoProto::new(name, tensor.dtype(), tensor.shape());
         for (dim, size) in input.dims_mut().iter_mut().zip(tensor.shape()) {
             if symbols.contains(size) {
-                *dim = Dimension { dim_param: Some(format!("n{size}")), ..Dimension::default() };
+                let dim_param = are_named.then(|| format!("n{size}"));
+                *dim = Dimension { dim_param, ..Dimension::default() };
             }
         }
         graph.input.push(input);
@@ -50,30 +53,31 @@ pub(super) fn finish(mut sketch: Sketch, dice: &mut Dice) -> Option<Sample> {
     }
     let as_nodes = dice.of([0, 0, 0, 0, 0, 0, 0, 0, 50, 100]);
     let as_defaults = if dice.chance(4) { 50 } else { 0 };
+    let (is_typed, is_plain) = (dice.chance(25), sketch.opset >= 12 && dice.chance(20));
     let constant = signature::in_force("Constant", sketch.opset)?;
     for name in &stored {
         let tensor = sketch.tensor(name)?;
         if dice.chance(as_nodes) && constant.primary_dtypes().contains(&tensor.dtype()) {
-            graph.node.push(constant_node(name, tensor));
+            graph.node.push(constant_node(name, tensor, is_plain));
             continue;
         }
-        graph.initializer.push(TensorProto::new(name, tensor));
+        graph.initializer.push(initializer(name, tensor, is_typed));
         if dice.chance(as_defaults) {
             graph.input.push(ValueInfoProto::new(name, tensor.dtype(), tensor.shape()));
         }
     }
     graph.node.extend(sketch.nodes().cloned());
-    let outputs = sketch.outputs();
+    let outputs = Some(sketch.outputs()).filter(|outputs| !outputs.is_empty())?;
     graph.output = outputs.iter().map(|name| writer.declare(name)).collect::<Option<_>>()?;
 
     let mut sets = vec![inputs];
     if writer.is_symbolic && dice.chance(50) {
-        sets.extend(other_sizes(&sketch, dice, &fed, &symbols));
+        sets.extend(other_sizes(sketch, dice, &fed, &symbols));
     }
     let mut sample = Sample { model: ModelProto::new(graph, sketch.opset), sets };
     match dice.below(100) {
-        0..7 => drop(writer.nest(&mut sample, dice)),
-        7..17 => {
+        draw if draw < 5 || sketch.nested.is_some() => drop(writer.nest(&mut sample, dice)),
+        5..17 => {
             let inner =
                 sketch.nodes().flat_map(|node| &node.output).filter(|it| !outputs.contains(it));
             sample.model.graph.value_info = inner.filter_map(|name| writer.declare(name)).collect();
@@ -81,6 +85,10 @@ pub(super) fn finish(mut sketch: Sketch, dice: &mut Dice) -> Option<Sample> {
         _ => {}
     }
     number_nodes(&mut sample.model.graph, &mut 0);
+    // A node's name is optional, and a pass may take it for the key to the node.
+    if dice.chance(20) {
+        sample.model.graph.node.iter_mut().for_each(|node| node.name.clear());
+    }
     sample.model.set_lowest_ir_version();
     // A cast or a quantiser may give a type that nothing declares.
     let computed = sketch.nodes().flat_map(|node| &node.output).filter_map(|it| sketch.tensor(it));
@@ -122,11 +130,6 @@ fn other_sizes(
     fed.iter().map(|name| Some((name.clone(), other.tensor(name)?.clone()))).collect()
 }
 
-fn constant_node(name: &str, tensor: &Tensor) -> NodeProto {
-    let value = AttributeValue::Tensor(Box::new(TensorProto::new("", tensor)));
-    NodeProto::new("Constant", [""; 0], [name]).with("value", value)
-}
-
 fn number_nodes(graph: &mut GraphProto, count: &mut usize) {
     for node in &mut graph.node {
         node.name = format!("node{count}");
@@ -156,7 +159,8 @@ impl Writer<'_> {
     fn nest(&self, sample: &mut Sample, dice: &mut Dice) -> Option<()> {
         let graph = &sample.model.graph;
         let constants = graph.node.len() - self.sketch.len();
-        let first = constants + dice.below(self.sketch.len());
+        let chosen = self.sketch.nested.as_ref().and_then(|name| self.sketch.producer(name));
+        let first = constants + chosen.unwrap_or_else(|| dice.below(self.sketch.len()));
         let run = first..graph.node.len().min(first + dice.of([1, 2, 2, 3, 4]));
         let later = graph.node[run.end..].iter().flat_map(NodeProto::reads);
         let needed: BTreeSet<_> =
@@ -170,7 +174,7 @@ impl Writer<'_> {
         let carried = signature::in_force("If", self.sketch.opset)?;
         let can_carry =
             |tensor: &&Tensor| carried.dtypes(&carried.outputs[0]).contains(&tensor.dtype());
-        if self.sketch.opset < 11 || !tensors.iter().all(can_carry) {
+        if self.sketch.opset < 11 || tensors.is_empty() || !tensors.iter().all(can_carry) {
             return None;
         }
         let output = results.iter().map(|name| self.declare(name)).collect::<Option<_>>()?;
@@ -180,7 +184,7 @@ impl Writer<'_> {
             output,
             ..GraphProto::default()
         };
-        let kind = dice.below(7);
+        let kind = if chosen.is_some() { dice.of([2, 3, 3]) } else { dice.below(7) };
         if kind < 2 {
             let call = function(&mut sample.model, dice, body);
             sample.model.graph.node.splice(run, [call]);
@@ -260,7 +264,7 @@ fn branched(body: GraphProto, results: &[String], zeros: &[Tensor], is_then: boo
     let mut other = GraphProto { name: "other".into(), ..GraphProto::default() };
     for (output, zeros) in body.output.iter().zip(zeros) {
         let name = format!("{}_else", output.name);
-        other.node.push(constant_node(&name, zeros));
+        other.node.push(constant_node(&name, zeros, false));
         other.output.push(ValueInfoProto { name, ..output.clone() });
     }
     let (then, otherwise) = if is_then { (body, other) } else { (other, body) };

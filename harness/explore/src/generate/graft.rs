@@ -46,6 +46,12 @@ pub(super) fn restamp(sketch: &mut Sketch, opset: i64) -> Option<()> {
             };
             site.set(name, tensor);
         }
+        // Opset 11 wants an empty tensor where later ones want no input.
+        for name in ["roi", "scales"].into_iter().filter(|_| opset >= 13) {
+            if site.slot(name).and_then(|slot| site.operand(slot)).is_some_and(Tensor::is_empty) {
+                site.omit(name);
+            }
+        }
         if !site.is_given("split") {
             site.set_int("num_outputs", node.output.len() as i64);
         }
@@ -125,8 +131,7 @@ pub(super) fn graft(
     restamp(&mut scion, sketch.opset)?;
     let (main, tensor) = (main_input(&scion)?, sketch.tensor(anchor)?.clone());
     // Neither kind of node can be fitted to other operands.
-    let is_contrib = |at: usize| scion.signature(at).is_none_or(|it| it.is_contrib());
-    let is_rigid = |at: usize| is_contrib(at) || scion.node(at).subgraphs().next().is_some();
+    let is_rigid = |at: usize| scion.is_foreign(at) || scion.node(at).subgraphs().next().is_some();
     if (0..scion.len()).any(is_rigid) {
         return None;
     }

@@ -11,6 +11,7 @@ mod seeds;
 mod settings;
 mod site;
 mod sketch;
+mod storage;
 
 use std::collections::BTreeMap;
 
@@ -22,7 +23,7 @@ use opgauge_onnx::{DType, signature};
 use crate::experience::{Experience, Traits};
 use dice::Dice;
 pub(crate) use finish::GRAPH_NAME;
-use mutations::{MUTATIONS, Mutation};
+use mutations::{MUTATIONS, Mutation, RESPELLINGS, growth};
 use seeds::Seeds;
 use sketch::{Sketch, Source};
 
@@ -30,6 +31,9 @@ use sketch::{Sketch, Source};
 const MOST_DRAFTS: usize = 12;
 /// Past this many seeds that lead to nothing, the selection is taken to hold no graph.
 const MOST_STARTS: usize = 400;
+
+/// This many graphs in a row have one [`Style`], so that most of them can be joined into one model.
+pub(crate) const BLOCK: u64 = 8;
 
 /// The opsets that exporters write, by how often to use them.
 const OPSETS: &[(usize, i64)] = &[
@@ -50,6 +54,7 @@ const OPSETS: &[(usize, i64)] = &[
     (2, 22),
     (2, 23),
     (1, 24),
+    (1, 25),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,18 +67,35 @@ enum Recipe {
     Operator,
     /// A few operators that move axes, on a shape that mostly has a unit axis.
     Layout,
+    /// Any operator between a node and one that undoes it.
+    Bracketed,
     /// Popular operators at random.
     Grown { least: i64, most: i64 },
 }
 
+impl Recipe {
+    fn is_unseeded(self) -> bool {
+        matches!(self, Self::Layout | Self::Bracketed | Self::Grown { .. })
+    }
+}
+
 const RECIPES: &[(usize, Recipe)] = &[
-    (55, Recipe::Pattern),
+    (58, Recipe::Pattern),
     (16, Recipe::Layout),
-    (4, Recipe::Spliced),
-    (16, Recipe::Operator),
-    (8, Recipe::Grown { least: 2, most: 4 }),
-    (1, Recipe::Grown { least: 6, most: 20 }),
+    (5, Recipe::Bracketed),
+    (2, Recipe::Spliced),
+    (12, Recipe::Operator),
+    (6, Recipe::Grown { least: 1, most: 3 }),
+    (1, Recipe::Grown { least: 5, most: 20 }),
 ];
+
+/// What the graphs of a block share, as far as their seeds allow.
+#[derive(Clone, Copy)]
+struct Style {
+    opset: i64,
+    /// Below 100. The lower it is, the more of the graphs have symbolic sizes.
+    fixity: usize,
+}
 
 /// A valid model with its data.
 pub struct Graph {
@@ -116,21 +138,25 @@ impl Generator {
 
     /// The graph with this number. `None` if the selection seems to hold none.
     pub fn graph(&self, number: u64, experience: &Experience) -> Option<Graph> {
+        let style = self.style(&mut Dice::new(!self.seed, number / BLOCK))?;
         let dice = &mut Dice::new(self.seed, number);
         let recipe = match *dice.weighted(RECIPES) {
-            Recipe::Grown { .. } | Recipe::Layout if self.selected.is_some() => Recipe::Operator,
+            recipe if recipe.is_unseeded() && self.selected.is_some() => Recipe::Operator,
             // What one operator gets wrong by itself, the built-in cases show too.
             Recipe::Operator if experience.is_swamped() && self.selected.is_none() => {
-                dice.of([Recipe::Operator, Recipe::Layout])
+                dice.of([Recipe::Operator, Recipe::Layout, Recipe::Pattern, Recipe::Pattern])
             }
             recipe => recipe,
         };
-        // Graphs that have no seed to tell them apart by compete with their pairs of operators.
-        let rivals = if matches!(recipe, Recipe::Grown { .. }) { 2 } else { 1 };
+        // Short graphs that have no seed to tell them apart by compete with their pairs of operators.
+        let rivals = if matches!(recipe, Recipe::Grown { least: 1, .. }) { 2 } else { 1 };
         let (mut best, mut safe) = (None::<(f64, Graph)>, 0);
         let drafts = (0..MOST_STARTS).filter_map(|start| {
-            let recipe = if start < MOST_STARTS / 2 { recipe } else { *dice.weighted(RECIPES) };
-            Some((self.draft(dice, recipe, experience)?, dice.fraction()))
+            let (recipe, style) = match start < MOST_STARTS / 2 {
+                true => (recipe, style),
+                false => (*dice.weighted(RECIPES), self.style(dice)?),
+            };
+            Some((self.draft(dice, recipe, style, experience)?, dice.fraction()))
         });
         for (graph, luck) in drafts.take(MOST_DRAFTS) {
             let prospect = experience.prospect(&graph.traits);
@@ -145,8 +171,23 @@ impl Generator {
         best.map(|(_, graph)| graph)
     }
 
-    fn draft(&self, dice: &mut Dice, recipe: Recipe, experience: &Experience) -> Option<Graph> {
-        let (mut sketch, origin) = self.start(dice, recipe, experience)?;
+    fn style(&self, dice: &mut Dice) -> Option<Style> {
+        let opset = match &self.selection.opsets {
+            Opsets::Only(opsets) => *dice.pick(opsets)?,
+            Opsets::All => dice.between(signature::MIN_OPSET, signature::MAX_OPSET),
+            Opsets::Default => *dice.weighted(OPSETS),
+        };
+        Some(Style { opset, fixity: dice.below(100) })
+    }
+
+    fn draft(
+        &self,
+        dice: &mut Dice,
+        recipe: Recipe,
+        style: Style,
+        experience: &Experience,
+    ) -> Option<Graph> {
+        let (mut sketch, origin) = self.start(dice, recipe, style.opset, experience)?;
         let is_weighted = sketch.nodes().any(|node| quantize::WEIGHTED.contains(&&*node.op_type));
         let mut step = |dice: &mut Dice, mutation: Mutation| {
             let mut changed = sketch.clone();
@@ -161,6 +202,7 @@ impl Generator {
         let (added, changes) = match recipe {
             Recipe::Pattern => (0, dice.of([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4])),
             Recipe::Layout => (dice.of([1, 1, 2, 3]), dice.of([0, 0, 0, 1])),
+            Recipe::Bracketed => (0, dice.of([0, 0, 1])),
             Recipe::Spliced => (0, dice.of([0, 1, 2])),
             Recipe::Operator => (dice.of([0, 0, 1, 1, 2]), dice.of([1, 1, 2, 3])),
             Recipe::Grown { least, most } => (dice.between(least, most), dice.of([0, 0, 1, 2])),
@@ -168,9 +210,9 @@ impl Generator {
         times(
             dice,
             added,
-            if recipe == Recipe::Layout { mutations::grow_layout } else { mutations::grow },
+            if recipe == Recipe::Layout { growth::grow_layout } else { growth::grow },
         );
-        times(dice, (recipe == Recipe::Spliced).into(), mutations::splice);
+        times(dice, (recipe == Recipe::Spliced).into(), growth::splice);
         if dice.chance(if is_weighted { 20 } else { 7 }) {
             step(dice, quantize::quantize);
         }
@@ -182,14 +224,15 @@ impl Generator {
             step(dice, mutation).map(|()| name)
         };
         let steps: Vec<_> = (0..6 * changes).filter_map(change).take(changes).collect();
-        // This breaks no pattern, so it comes on top of the other steps.
-        if dice.chance(12) {
-            (0..dice.of([1, 1, 2, 4]))
-                .for_each(|_| _ = mutations::expose(&mut sketch, dice, &self.all));
+        for (percent, respelling) in RESPELLINGS {
+            if dice.chance(*percent) {
+                step(dice, *respelling);
+            }
         }
-        let sample = finish::finish(Some(sketch).filter(|it| it.len() > 0)?, dice)?;
-        self.admits(&sample)
-            .then(|| Graph { traits: Traits::of(&sample).made(&origin, &steps), sample })
+        let sample =
+            finish::finish(&mut sketch, dice, style.fixity).filter(|it| self.admits(it))?;
+        let traits = Traits::surveyed(&sample, |look| sketch.survey(look)).made(&origin, &steps);
+        Some(Graph { traits, sample })
     }
 
     /// A settled sketch, and the name of the seed that it is.
@@ -197,6 +240,7 @@ impl Generator {
         &self,
         dice: &mut Dice,
         recipe: Recipe,
+        opset: i64,
         experience: &Experience,
     ) -> Option<(Sketch, String)> {
         let dtype = match dice.pick(self.selection.dtypes.iter().copied()) {
@@ -204,26 +248,22 @@ impl Generator {
             None if dice.chance(75) => DType::F32,
             None => *dice.weighted(settings::TYPES),
         };
-        let opset = match &self.selection.opsets {
-            Opsets::Only(opsets) => *dice.pick(opsets)?,
-            Opsets::All => dice.between(signature::MIN_OPSET, signature::MAX_OPSET),
-            Opsets::Default => *dice.weighted(OPSETS),
-        };
         let seeds = self.selected.as_ref().unwrap_or(&self.all);
-        if let Recipe::Grown { .. } | Recipe::Layout = recipe {
-            let is_layout = recipe == Recipe::Layout;
+        if recipe.is_unseeded() {
+            let is_layout = matches!(recipe, Recipe::Layout | Recipe::Bracketed);
             let rank = if is_layout { dice.of([2, 3, 3, 4, 4, 4, 5]) } else { data::rank(dice) };
             let (mut sketch, mut shape) = (Sketch::new(opset), data::shape(dice, rank));
-            if is_layout && !shape.contains(&1) && dice.chance(70) {
+            if recipe == Recipe::Layout && !shape.contains(&1) && dice.chance(70) {
                 shape[dice.below(rank)] = 1;
             }
-            if is_layout && dice.chance(10) {
+            if recipe == Recipe::Layout && dice.chance(10) {
                 shape[dice.below(rank)] = 0;
             }
             let x = sketch.leaf(data::plain(dice, dtype, &shape)?, Source::Fed);
-            match is_layout {
-                true => mutations::attach_mover(&mut sketch, dice, &self.all, &x)?,
-                false => drop(mutations::attach(&mut sketch, dice, &self.all, &x, 0)?),
+            match recipe {
+                Recipe::Layout => growth::attach_mover(&mut sketch, dice, &self.all, &x)?,
+                Recipe::Bracketed => growth::bracket(&mut sketch, dice, &self.all, &x)?,
+                _ => drop(growth::attach(&mut sketch, dice, &self.all, &x, 0)?),
             }
             return sketch.settle(dice).map(|()| (sketch, String::new()));
         }
@@ -246,12 +286,14 @@ impl Generator {
         let is_stale = |name: &str| experience.tries(name, "") > 0;
         let (case, name) = if is_stale(&first.1) && !is_stale(&second.1) { second } else { first };
         let seed = seeds::sketch(case, dice)?;
-        let mut varied = seed.clone();
-        let is_restamped = dice.chance(60);
-        let is_varied = (!is_restamped || graft::restamp(&mut varied, opset).is_some())
-            && lighten(&mut varied, dice).is_some()
-            && varied.settle(dice).is_some();
-        let mut sketch = if is_varied { varied } else { seed };
+        let first = usize::from(dice.chance(20));
+        let varied = |&opset: &i64| {
+            let mut varied = seed.clone();
+            graft::restamp(&mut varied, opset)?;
+            lighten(&mut varied, dice)?;
+            varied.settle(dice).map(|()| varied)
+        };
+        let mut sketch = [opset, seed.opset][first..].iter().find_map(varied).unwrap_or(seed);
         sketch.recompute().map(|()| (sketch, name))
     }
 
@@ -290,5 +332,5 @@ fn lighten(sketch: &mut Sketch, dice: &mut Dice) -> Option<()> {
     let long: Vec<_> = sizes.copied().filter(|&size| is_free(size)).collect();
     let sizes: BTreeMap<_, _> =
         long.into_iter().map(|size| (size, data::size(dice).max(2))).collect();
-    if dice.chance(12) { Some(()) } else { graft::resize(sketch, dice, &leaves, &sizes) }
+    if dice.chance(8) { Some(()) } else { graft::resize(sketch, dice, &leaves, &sizes) }
 }

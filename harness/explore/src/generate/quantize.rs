@@ -56,7 +56,7 @@ impl Scheme {
 
     fn activation(&self, dice: &mut Dice, tensor: &Tensor) -> Coding {
         let (low, high) = data::range(tensor).unwrap_or((-1.0, 1.0));
-        let slack = dice.of([1.0, 1.0, 1.0, 1.0, 1.1, 1.3, 0.6, 3.0]);
+        let slack = dice.of([1.0, 1.0, 1.0, 1.0, 1.0, 1.1, 1.3, 1.3, 0.6, 0.6, 3.0, 12.0]);
         let (low, high) = (low.min(0.0) * slack, high.max(0.0) * slack);
         let (least, most) = limits(self.activations);
         let span = if self.symmetric { 2.0 * high.max(-low) } else { high - low };
@@ -273,7 +273,7 @@ pub(super) fn vary(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()
             let values = scale.to_f64s().into_iter().map(|x| x * factor);
             site.put(1, Tensor::from_values(scale.dtype(), scale.shape().to_vec(), values).ok()?);
         }
-        2 => {
+        2 | 9 => {
             let (low, high) = dice.of([(least, least), (most, most), (0.0, 0.0), (least, most)]);
             site.put(2, data::between(dice, dtype, scale.shape(), (low, high))?);
         }

@@ -115,7 +115,7 @@ pub(super) fn draw(site: &mut Site, dice: &mut Dice, name: &str) -> Option<()> {
             site.set_int(name, axis)
         }
         (op, "axes") if op.starts_with("Reduce") || op.ends_with("queeze") => axes(site, dice, &x),
-        (_, "perm") => perm(site, dice, x.len()),
+        (_, "perm") => perm(site, dice, &x),
         (_, "kernel_shape" | "strides" | "dilations" | "pads" | "group") if is_windowed => {
             window(site, dice, name, &x)
         }
@@ -162,12 +162,18 @@ fn axes(site: &mut Site, dice: &mut Dice, x: &[usize]) -> Option<()> {
     site.set_ints("axes", axes)
 }
 
-fn perm(site: &mut Site, dice: &mut Dice, rank: usize) -> Option<()> {
+fn perm(site: &mut Site, dice: &mut Dice, x: &[usize]) -> Option<()> {
+    let rank = x.len();
     let earlier = site.sketch.nodes().take(site.at).filter_map(|it| it.find_attribute("perm"));
     let earlier = dice.pick(earlier.map(|it| it.ints.clone()).filter(|it| it.len() == rank));
     let mut order: Vec<_> = (0..rank as i64).collect();
     match (dice.below(12), earlier) {
         _ if rank == 0 => return site.omit("perm"),
+        // Such a Transpose moves no data, and optimisers write it as a Reshape.
+        _ if x.contains(&1) && dice.chance(25) => {
+            let unit = order.remove(dice.pick((0..rank).filter(|&axis| x[axis] == 1))?);
+            order.insert(dice.below(rank), unit);
+        }
         (0, _) => return site.omit("perm"),
         (1..=4, Some(earlier)) => order.sort_by_key(|&axis| earlier[axis as usize]),
         (5, Some(earlier)) => order = earlier,

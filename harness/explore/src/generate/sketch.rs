@@ -66,6 +66,10 @@ pub(super) struct Sketch {
     values: BTreeMap<String, Value>,
     /// Values that are outputs although nodes read them.
     pub exposed: BTreeSet<String>,
+    /// Values that are no outputs although nothing reads them.
+    pub unused: BTreeSet<String>,
+    /// The value whose node must be written inside a subgraph.
+    pub nested: Option<String>,
     names: usize,
 }
 
@@ -114,6 +118,12 @@ impl Sketch {
 
     pub fn signature(&self, at: usize) -> Option<&'static Signature> {
         signature::in_force(&self.node(at).operator(), self.opset)
+    }
+
+    /// Whether the operator is ONNX Runtime's or of `ai.onnx.ml`, where no text says in full which
+    /// operands and attributes go together.
+    pub fn is_foreign(&self, at: usize) -> bool {
+        !self.node(at).in_default_domain() || self.signature(at).is_none_or(Signature::is_contrib)
     }
 
     pub fn name(&mut self) -> String {
@@ -200,6 +210,7 @@ impl Sketch {
         let given = self.nodes().flat_map(|node| &node.output).filter(|name| !name.is_empty());
         given
             .filter(|&it| !read.contains(it.as_str()) || self.exposed.contains(it))
+            .filter(|&it| !self.unused.contains(it))
             .cloned()
             .collect()
     }
@@ -210,6 +221,23 @@ impl Sketch {
             if self.node(at).input.iter().any(|name| name == old) {
                 let inputs = self.node_mut(at).input.iter_mut();
                 inputs.filter(|name| *name == old).for_each(|name| new.clone_into(name));
+            }
+        }
+    }
+
+    /// Shows `look` each node of a settled sketch, and which of its operands depend on what is fed.
+    pub fn survey(&self, look: &mut dyn FnMut(&Use, &[bool])) {
+        let fed = self.values.iter().filter(|(_, value)| value.source == Source::Fed);
+        let mut varying: BTreeSet<_> = fed.map(|(name, _)| name).collect();
+        for node in self.nodes() {
+            let tensors = |names: &[String]| -> Vec<_> {
+                names.iter().map(|name| self.tensor(name)).collect()
+            };
+            let (inputs, outputs) = (&tensors(&node.input), &tensors(&node.output));
+            let vary: Vec<_> = node.input.iter().map(|name| varying.contains(name)).collect();
+            look(&Use { node, opset: self.opset, inputs, outputs }, &vary);
+            if vary.contains(&true) && !matches!(&*node.op_type, "Shape" | "Size") {
+                varying.extend(node.output.iter().filter(|name| !name.is_empty()));
             }
         }
     }
@@ -252,13 +280,13 @@ impl Sketch {
         let same_from =
             |first| old.iter().skip(first).map(form).eq(new.iter().skip(first).map(form));
         let rank = |all: &[Tensor]| all.first().map(|tensor| tensor.shape().len());
-        match self.signature(at) {
-            // A subgraph declares types and shapes, which nothing here would bring up to date.
-            _ if self.node(at).subgraphs().next().is_some() => same_from(0),
-            // These have no spec to say which other forms are valid.
-            Some(signature) if signature.is_contrib() => same_from(1) && rank(old) == rank(new),
-            _ => true,
+        // A subgraph declares types and shapes, which nothing here would bring up to date.
+        if self.node(at).subgraphs().next().is_some() {
+            return same_from(0);
         }
+        let has_its_type = self.signature(at).is_some_and(Signature::is_contrib)
+            || old.first().map(Tensor::dtype) == new.first().map(Tensor::dtype);
+        !self.is_foreign(at) || (has_its_type && same_from(1) && rank(old) == rank(new))
     }
 
     /// Computes a node's outputs, unless it is invalid or they would be hard to judge.

@@ -20,7 +20,7 @@ use opgauge_results::{FORMAT, Host, Input};
 
 use crate::ledger::Ledger;
 use crate::{Bench, Error, Subject};
-pub use plainer::Condition;
+pub use plainer::{BYSTANDER, Condition};
 pub use sample::Sample;
 pub use search::{Limit, Search, Seen};
 

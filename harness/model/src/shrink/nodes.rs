@@ -104,7 +104,7 @@ fn suspect(search: &Search) -> Option<usize> {
 }
 
 /// The nodes that are `kept`, by position. `None` if that leaves no model, or a value is unknown.
-fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
+pub(super) fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
     let old = &whole.model.graph;
     let part = |side: bool| -> Vec<&NodeProto> {
         let nodes = old.node.iter().enumerate();
@@ -162,16 +162,16 @@ fn cut(whole: &Sample, kept: impl Fn(usize) -> bool) -> Option<Sample> {
     sample.tidied()
 }
 
-/// The sample without the node `at`, whose readers take its first computed operand instead.
+/// The sample without the node `at`, whose readers take its first computed operand instead, or else
+/// its first.
 fn bypassed(whole: &Sample, at: usize) -> Option<Sample> {
     let graph = &whole.model.graph;
     let node = &graph.node[at];
     let is_computed = |name: &&String| graph.node.iter().any(|node| node.output.contains(name));
     let is_output = |name: &String| graph.output.iter().any(|output| output.name == *name);
-    let (operand, [result]) = (node.input.iter().find(is_computed)?, &node.output[..]) else {
-        return None;
-    };
-    if is_output(result) && is_output(operand) {
+    let operand = node.input.iter().find(is_computed).or(node.input.first())?;
+    let [result] = &node.output[..] else { return None };
+    if is_output(result) && (is_output(operand) || !is_computed(&operand)) {
         return None;
     }
     let mut sample = whole.clone().undeclared();

@@ -8,21 +8,27 @@ use opgauge_onnx::signature::{self, Arity};
 use opgauge_onnx::{DType, Tensor};
 
 use super::elements::is_setting;
+use super::nodes::cut;
 use super::search::Reply;
 use super::{Sample, Search};
 use crate::inline::inlined;
-use crate::{Error, Operand};
+use crate::{Dependence, Error, Operand};
+
+/// The output of a node that is there only so that a model of constants has an input.
+pub const BYSTANDER: &str = "bystander";
 
 /// Something about a model, besides its operators, without which a failure went away.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
     Empty,
+    Constants,
     SeveralSets,
     Symbolic,
     Function,
     ExposedValue,
     DeclaredShapes,
     DefaultInput,
+    EmptyName,
     ScaleForEachChannel,
     Type(DType),
     /// An attribute, or an optional input or output.
@@ -36,12 +42,14 @@ impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Empty => "an empty tensor",
+            Self::Constants => "only constant operands",
             Self::SeveralSets => "a second run on other sizes",
             Self::Symbolic => "a symbolic size",
             Self::Function => "a local function",
             Self::ExposedValue => "an inner value that is also an output",
             Self::DeclaredShapes => "declared shapes of inner values",
             Self::DefaultInput => "an initializer that is also an input",
+            Self::EmptyName => "an empty name for a last input",
             Self::ScaleForEachChannel => "a scale for each channel",
             Self::Type(dtype) => return write!(f, "type {dtype}"),
             Self::Option { op, name } => return write!(f, "`{name}` of {op}"),
@@ -56,19 +64,24 @@ type Step = fn(&Sample) -> Forms;
 /// These leave every node computing what it did.
 const UNWRAPPING: &[Step] = &[one_set, inline, out_of_subgraphs, fewer_outputs];
 const SIMPLIFYING: &[Step] =
-    &[fixed_sizes, undeclared, not_empty, in_f32, one_scale, fewer_options, plain_operators];
+    &[constants_alone, fixed_sizes, undeclared, no_empty_names, not_empty, in_f32, one_scale];
 
 pub(super) fn unwrap(search: &mut Search) -> Result<(), Error> {
     take(search, UNWRAPPING).map(drop)
 }
 
-pub(super) fn simplify(search: &mut Search) -> Result<BTreeSet<Condition>, Error> {
-    let mut conditions = take(search, &[UNWRAPPING, SIMPLIFYING].concat())?;
+pub(super) fn simplify(search: &mut Search, options: bool) -> Result<BTreeSet<Condition>, Error> {
+    let last: &[Step] =
+        if options { &[fewer_options, plain_operators] } else { &[plain_operators] };
+    let mut conditions = take(search, &[UNWRAPPING, SIMPLIFYING, last].concat())?;
     // No valid model may be left without its empty tensor, so this one is seen, not tried.
     search.best.survey(|node, _| {
         let is_empty = |it: &Option<&Tensor>| it.is_some_and(Tensor::is_empty);
         if node.inputs.iter().take(1).chain(node.outputs).any(is_empty) {
             conditions.insert(Condition::Empty);
+        }
+        if node.node.output == [BYSTANDER] {
+            conditions.insert(Condition::Constants);
         }
     });
     Ok(conditions)
@@ -221,6 +234,29 @@ fn fewer_outputs(sample: &Sample) -> Forms {
     outputs.filter(|_| (2..=MOST).contains(&graph.output.len())).map(without).collect()
 }
 
+/// A model needs an input, so a node that fails when it is folded keeps some other node beside it.
+fn constants_alone(sample: &Sample) -> Forms {
+    let mut are_constant = Vec::new();
+    sample.survey(|it, origins| {
+        let is_constant = origins.iter().flatten().all(|origin| *origin == Dependence::Constant);
+        are_constant.push(is_constant && it.node.subgraphs().next().is_none());
+    });
+    let nodes = &sample.model.graph.node;
+    let is_done = nodes.iter().any(|node| node.output == [BYSTANDER]);
+    if is_done || are_constant.len() != nodes.len() || !are_constant.contains(&true) {
+        return Vec::new();
+    }
+    let (name, tensor) = ("bystanders_input", Tensor::vector(DType::F32, [1.0]));
+    let mut whole = edited(sample, |graph| {
+        graph.input.push(ValueInfoProto::new(name, tensor.dtype(), tensor.shape()));
+        graph.node.push(NodeProto::new("Neg", [name], [BYSTANDER]));
+        graph.output.push(ValueInfoProto::untyped(BYSTANDER));
+    });
+    whole.sets[0].push((name.to_owned(), tensor));
+    let form = cut(&whole, |at| are_constant.get(at).is_none_or(|&it| it));
+    form.map(|form| (None, form)).into_iter().collect()
+}
+
 fn fixed_sizes(sample: &Sample) -> Forms {
     let fixed = edited(&sample.clone().undeclared(), |graph| {
         for (name, tensor) in &sample.sets[0] {
@@ -242,6 +278,13 @@ fn undeclared(sample: &Sample) -> Forms {
         forms.push((Some(Condition::DefaultInput), edited(sample, |graph| graph.input = fed)));
     }
     forms
+}
+
+fn no_empty_names(sample: &Sample) -> Forms {
+    let trim = |node: &mut NodeProto| while node.input.pop_if(|it| it.is_empty()).is_some() {};
+    let form = edited(sample, |graph| graph.node.iter_mut().for_each(trim));
+    let is_plainer = form.model.graph.node != sample.model.graph.node;
+    is_plainer.then_some((Some(Condition::EmptyName), form)).into_iter().collect()
 }
 
 /// The sample with each operand that `change` gives another tensor for, if there is one.

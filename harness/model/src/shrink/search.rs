@@ -146,10 +146,11 @@ impl<'a> Search<'a> {
     }
 
     /// Makes the nodes that [`Self::reduce_nodes`] left plainer, and gives what the failure could not do without.
-    pub fn simplify(&mut self) -> Result<BTreeSet<Condition>, Error> {
+    /// With `options`, it also tries without each attribute and optional input.
+    pub fn simplify(&mut self, options: bool) -> Result<BTreeSet<Condition>, Error> {
         loop {
             let known = self.steps;
-            let conditions = plainer::simplify(self)?;
+            let conditions = plainer::simplify(self, options)?;
             // A plainer node may no longer need its neighbour.
             let simplified = self.steps;
             if simplified > known {
