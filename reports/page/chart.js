@@ -11,6 +11,7 @@
 //   })
 //
 // Each `look` is a colour and a marker shape. An alarming point is filled; the others are hollow.
+// A point with an `href` is a link. Equal marks of different series are drawn side by side.
 
 const MARKERS = [
   "M-1 0a1 1 0 1 0 2 0a1 1 0 1 0-2 0",
@@ -57,14 +58,22 @@ function chart({
       x: (value) => Number((left + x.scale.at(value) * (right - left)).toFixed(1)),
       y: (value) => Number((bottom - y.scale.at(value) * (bottom - top)).toFixed(1)),
     };
+    const shift = dodging(frame, series);
+    const hasLinks = series.some(({ points }) => points.some((point) => point.href));
     return svg(
       "svg",
-      { class: "chart", width, height, role: "img", "aria-label": description },
+      {
+        class: "chart",
+        width,
+        height,
+        role: hasLinks ? "group" : "img",
+        "aria-label": description,
+      },
       drawLimit(frame, limit),
       drawAxes(frame, x, y),
       bars.map((bar) => drawBar(frame, bar)),
       rules.map((rule) => drawRule(frame, rule)),
-      series.map((one) => drawSeries(frame, one)),
+      series.map((one, at) => drawSeries(frame, one, (point) => shift(at, point))),
     );
   });
   box.style.minHeight = `${height}px`;
@@ -121,7 +130,21 @@ function drawRule(frame, { x, label }) {
   ];
 }
 
-function drawSeries(frame, { look, faint, points }) {
+/** Gives how far sideways a series' point goes, so that it hides no mark of another series. */
+function dodging(frame, series) {
+  const spot = (point) => `${Math.round(frame.x(point.x))} ${Math.round(frame.y(point.y) / 3)}`;
+  const sharers = new Map();
+  series.forEach(({ points }, at) => {
+    for (const key of points.map(spot)) sharers.set(key, (sharers.get(key) ?? new Set()).add(at));
+  });
+  const room = (frame.right - frame.left) / Math.max(1, ...series.map((one) => one.points.length));
+  return (at, point) => {
+    const all = [...sharers.get(spot(point))];
+    return (all.indexOf(at) - (all.length - 1) / 2) * Math.max(2.5, Math.min(9, room / all.length));
+  };
+}
+
+function drawSeries(frame, { look, faint, points }, shift) {
   const line = points.map((point, i) => {
     return `${i === 0 || point.afterGap ? "M" : "L"}${frame.x(point.x)} ${frame.y(point.y)}`;
   });
@@ -131,6 +154,9 @@ function drawSeries(frame, { look, faint, points }) {
     "g",
     { class: faint ? "series faint" : "series" },
     svg("path", { class: `line look-${look % COLOURS}`, d: line.join("") }),
-    points.map((p) => marker(look, frame.x(p.x), frame.y(p.y), size(p), p.alarming, p.tip)),
+    points.map((p) => {
+      const mark = marker(look, frame.x(p.x) + shift(p), frame.y(p.y), size(p), p.alarming, p.tip);
+      return p.href ? svg("a", { href: p.href, "aria-label": p.tip }, mark) : mark;
+    }),
   );
 }

@@ -28,8 +28,9 @@ function figure(stored, digits = 3) {
   return short.toExponential().replace("e+", "e").replace("-", "−");
 }
 
-/** A cosine, given its distance from 1, with two digits after the nines. */
+/** A cosine, given its distance from 1, with two digits after the nines. A NaN leaves none. */
 function cosine(gap) {
+  if (real(gap) === Infinity) return "none";
   if (typeof gap !== "number") return ABSENT;
   if (gap <= 0) return "1";
   if (gap < 1e-8) return `1 − ${figure(Number(gap.toPrecision(1)))}`;

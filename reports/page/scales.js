@@ -95,3 +95,17 @@ function slotScale(labels) {
     },
   };
 }
+
+/** A linear scale that covers `values`, with a lane of its own for each infinity among them. */
+function lanedScale(values) {
+  const finite = values.filter(Number.isFinite);
+  const inner = linearScale(Math.min(0, ...finite), Math.max(1, ...finite));
+  const [hasLeast, hasMost] = [-Infinity, Infinity].map((value) => values.includes(value));
+  const [start, end] = [hasLeast ? 0.14 : 0, hasMost ? 0.86 : 1];
+  const lanes = [hasLeast && -Infinity, hasMost && Infinity].filter(Boolean).map(tickAt);
+  return {
+    at: (value) =>
+      Number.isFinite(value) ? start + (end - start) * inner.at(value) : +(value > 0),
+    ticks: (most) => [...inner.ticks(most - lanes.length), ...lanes],
+  };
+}

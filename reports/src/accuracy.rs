@@ -1,33 +1,27 @@
-//! Compares backends' accuracy like with like, so that refusing a case never improves a score.
+//! Compares backends' accuracy like with like, so that neither refusing a case nor handing it to the
+//! CPU improves a score, and a wrong answer never has a better figure than a right one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use opgauge_onnx::DType;
-use opgauge_results::{CaseResult, Metrics, Placement, Status};
+use opgauge_results::{BackendRecord, CaseResult, Miss, Placement, Status};
 
 use crate::table::{Row, Subject, Table, is_answer};
 
 /// The backends' scores on the cases that say something about every one of them.
 pub struct Totals {
-    /// The type that these cases have, or `None` for all types together.
-    pub dtype: Option<DType>,
     pub cases: usize,
-    /// How many of those cases every backend answered.
-    pub shared: usize,
     /// By backend. `None` for one that has no results.
     pub scores: Vec<Option<Score>>,
 }
 
 /// One backend's part of [`Totals`].
 pub struct Score {
-    /// The cases that it got right, wherever they ran.
+    /// The cases that pass, which leaves out fallbacks.
     pub right: usize,
-    /// Those that are known to have stayed on the device.
-    pub passed: usize,
-    /// Mean effective bits, where a case without an answer counts as none.
-    pub mean_bits: Option<f64>,
-    /// Medians over the cases that every backend answered.
-    pub shared: Figures,
+    /// Those of them that are known to have stayed on the device.
+    pub placed: usize,
+    pub fallbacks: usize,
 }
 
 /// One figure for each measure of accuracy.
@@ -41,10 +35,18 @@ pub struct Figures {
 
 /// One backend's accuracy on one subject in one type.
 pub struct Summary {
-    /// The cases that it answered, which the figures cover.
+    /// The cases that it answered on the device, which the figures cover.
     pub answered: usize,
+    /// How many of those answers are outside their bounds.
+    pub missed: usize,
+    /// The cases that it answered with the CPU's help.
+    pub on_cpu: usize,
     pub worst: Figures,
+    /// Without the cases that every backend answered exactly, unless there are no others.
     pub median: Figures,
+    /// Of the cases that were measured on every backend: how many pass, and their effective bits.
+    pub right: usize,
+    pub total_bits: f64,
 }
 
 /// Backends side by side on one subject in one type.
@@ -53,96 +55,116 @@ pub struct Comparison<'a> {
     pub dtype: Option<DType>,
     /// The cases that any backend answered.
     pub cases: usize,
+    /// The cases that were measured on every backend, and those of them that have effective bits.
+    pub common: usize,
+    pub with_bits: usize,
     /// By backend.
     pub cells: Vec<Summary>,
 }
 
 impl Totals {
-    /// Over every type.
-    pub fn overall(table: &Table) -> Self {
-        Self::new(table, None)
-    }
-
-    pub fn by_type(table: &Table) -> Vec<Self> {
-        let dtypes: BTreeSet<DType> = table.rows.iter().filter_map(|row| row.case.dtype).collect();
-        let totals = dtypes.into_iter().map(|dtype| Self::new(table, Some(dtype)));
-        totals.filter(|totals| totals.cases > 0).collect()
-    }
-
-    fn new(table: &Table, dtype: Option<DType>) -> Self {
-        let backends = 0..table.run.backends.len();
-        let has_a_say =
-            |backend: &usize| table.column(*backend).any(|(_, r)| is_measured(*r.status));
-        let measured: Vec<usize> = backends.clone().filter(has_a_say).collect();
-        let on_all = |row: &Row, holds: fn(Status) -> bool| {
-            let mut results = measured.iter().map(|&backend| row.results[backend]);
-            results.all(|result| result.is_some_and(|result| holds(*result.status)))
-        };
-        let rows: Vec<&Row> = (table.rows.iter())
-            .filter(|row| dtype.is_none() || row.case.dtype == dtype)
-            .filter(|row| !measured.is_empty() && on_all(row, is_measured))
-            .collect();
-        let shared: Vec<&Row> = rows.iter().copied().filter(|row| on_all(row, is_answer)).collect();
+    pub fn of(table: &Table) -> Self {
+        let measured = measured_backends(table);
+        let rows: Vec<&Row> = table.rows.iter().filter(|row| is_common(row, &measured)).collect();
         let score = |backend: usize| {
             let results = results_of(&rows, backend);
-            let count = |status| results.iter().filter(|result| result.status == status).count();
+            let with = |status| results.iter().filter(move |result| result.status == status);
             Score {
-                right: count(Status::Pass) + count(Status::Fallback),
-                passed: results.iter().filter(|result| is_on_device(result)).count(),
-                // Bits of different types do not add up to anything.
-                mean_bits: dtype.filter(|dtype| dtype.is_float()).and(mean_bits(&rows, backend)),
-                shared: Figures::at(Quantile::Median, &results_of(&shared, backend)),
+                right: with(Status::Pass).count(),
+                placed: with(Status::Pass).filter(|it| it.placement == Placement::Device).count(),
+                fallbacks: with(Status::Fallback).count(),
             }
         };
+        let backends = 0..table.run.backends.len();
         let scores = backends.map(|backend| measured.contains(&backend).then(|| score(backend)));
-        Self { dtype, cases: rows.len(), shared: shared.len(), scores: scores.collect() }
+        Self { cases: rows.len(), scores: scores.collect() }
     }
 }
 
-fn is_on_device(result: &CaseResult) -> bool {
-    result.status == Status::Pass && result.placement == Placement::Device
+fn measured_backends(table: &Table) -> Vec<usize> {
+    let has_a_say = |&backend: &usize| table.column(backend).any(|(_, it)| is_measured(it));
+    (0..table.run.backends.len()).filter(has_a_say).collect()
 }
 
-/// Whether a status says anything about the backend.
-fn is_measured(status: Status) -> bool {
-    status.steps_down().is_some()
+/// Whether a result says anything about the backend.
+fn is_measured(result: &CaseResult) -> bool {
+    result.status.steps_down().is_some()
+}
+
+fn is_common(row: &Row, backends: &[usize]) -> bool {
+    !backends.is_empty() && backends.iter().all(|&at| row.results[at].is_some_and(is_measured))
+}
+
+/// Whether the device itself gave numbers that were judged.
+fn is_own_answer(result: &CaseResult) -> bool {
+    is_answer(*result.status)
+        && result.status != Status::Fallback
+        && !result.placement.left_the_device()
 }
 
 fn results_of<'a>(rows: &[&Row<'a>], backend: usize) -> Vec<&'a CaseResult> {
     rows.iter().filter_map(|row| row.results[backend]).collect()
 }
 
-/// Over every case, so that the divisor is the same whatever any backend refuses. A right answer
-/// with no figure, such as an empty tensor, earns nothing either, on every backend alike.
-fn mean_bits(rows: &[&Row], backend: usize) -> Option<f64> {
-    let bits = results_of(rows, backend).into_iter().filter(|result| is_answer(*result.status));
-    let bits = bits.filter_map(|result| result.metrics.effective_bits);
-    let sum: f64 = bits.filter(|bits| bits.is_finite()).map(|bits| bits.max(0.0)).sum();
-    (!rows.is_empty()).then(|| sum / rows.len() as f64)
-}
-
-/// Every subject and type that some backend answered.
+/// Every subject and type that was measured.
 pub fn compare<'a>(table: &'a Table) -> Vec<Comparison<'a>> {
+    let measured = measured_backends(table);
     let mut groups = BTreeMap::<_, Vec<&Row>>::new();
-    for row in &table.rows {
-        if row.results.iter().flatten().any(|result| is_answer(*result.status)) {
-            groups.entry((&row.subject, row.case.dtype)).or_default().push(row);
-        }
+    for row in
+        table.rows.iter().filter(|row| row.results.iter().flatten().any(|it| is_measured(it)))
+    {
+        groups.entry((&row.subject, row.case.dtype)).or_default().push(row);
     }
-    let cell = |rows: &[&Row], backend| {
-        let mut answers = results_of(rows, backend);
-        answers.retain(|result| is_answer(*result.status));
-        Summary {
-            answered: answers.len(),
-            worst: Figures::at(Quantile::Worst, &answers),
-            median: Figures::at(Quantile::Median, &answers),
+    let comparison = |((subject, dtype), rows): (_, Vec<&Row>)| {
+        let with = |holds: &dyn Fn(&Row) -> bool| -> Vec<&Row> {
+            rows.iter().copied().filter(|row| holds(row)).collect()
+        };
+        let any = |row: &Row, holds: &dyn Fn(&CaseResult) -> bool| {
+            row.results.iter().flatten().any(|it| holds(it))
+        };
+        let common = with(&|row| is_common(row, &measured));
+        let inexact = with(&|row| {
+            any(row, &|it| {
+                is_own_answer(it) && (it.miss().is_some() || it.metrics.max_ulp > Some(0.0))
+            })
+        });
+        let summary = |(backend, record)| {
+            let figures = |rows: &[&Row]| -> Vec<Figures> {
+                let answers = results_of(rows, backend).into_iter().filter(|it| is_own_answer(it));
+                answers.map(|result| Figures::of(result, record)).collect()
+            };
+            let (results, all) = (results_of(&rows, backend), figures(&rows));
+            let count =
+                |holds: &dyn Fn(&CaseResult) -> bool| results.iter().filter(|it| holds(it)).count();
+            let telling = Some(figures(&inexact)).filter(|it| !it.is_empty());
+            Summary {
+                answered: all.len(),
+                missed: count(&|it| is_own_answer(it) && it.miss().is_some()),
+                on_cpu: count(&|it| is_answer(*it.status) && !is_own_answer(it)),
+                worst: Figures::at(Quantile::Worst, &all),
+                median: Figures::at(Quantile::Median, telling.as_ref().unwrap_or(&all)),
+                right: results_of(&common, backend)
+                    .iter()
+                    .filter(|it| it.status == Status::Pass)
+                    .count(),
+                total_bits: figures(&common)
+                    .iter()
+                    .filter_map(|it| it.bits)
+                    .filter(|it| it.is_finite())
+                    .sum(),
+            }
+        };
+        Comparison {
+            subject,
+            dtype,
+            cases: with(&|row| any(row, &|it| is_answer(*it.status))).len(),
+            common: common.len(),
+            with_bits: common
+                .iter()
+                .filter(|row| any(row, &|it| it.metrics.effective_bits.is_some()))
+                .count(),
+            cells: table.run.backends.iter().enumerate().map(summary).collect(),
         }
-    };
-    let comparison = |((subject, dtype), rows): (_, Vec<&Row>)| Comparison {
-        subject,
-        dtype,
-        cases: rows.len(),
-        cells: (0..table.run.backends.len()).map(|backend| cell(&rows, backend)).collect(),
     };
     groups.into_iter().map(comparison).collect()
 }
@@ -153,17 +175,45 @@ enum Quantile {
     Median,
 }
 
-impl From<Metrics> for Figures {
-    fn from(Metrics { max_ulp, cosine, sqnr_db, effective_bits, .. }: Metrics) -> Self {
-        Self { ulp: max_ulp, cosine, sqnr_db, bits: effective_bits }
-    }
-}
-
 impl Figures {
-    fn at(quantile: Quantile, results: &[&CaseResult]) -> Self {
+    /// A result's own figures cover only its finite elements. Here a wrong NaN, infinity or shape
+    /// is the worst of errors, and ULPs are those of the case's type under any profile.
+    pub fn of(result: &CaseResult, backend: &BackendRecord) -> Self {
+        let metrics = &result.metrics;
+        let worst = Self {
+            ulp: Some(f64::INFINITY),
+            cosine: Some(f64::NEG_INFINITY),
+            sqnr_db: Some(f64::NEG_INFINITY),
+            bits: Some(0.0),
+        };
+        let own = Self {
+            ulp: metrics.max_ulp.map(|ulp| ulp * ulp_ratio(result, backend)),
+            cosine: metrics.cosine,
+            sqnr_db: metrics.sqnr_db,
+            bits: metrics.effective_bits,
+        };
+        match result.miss() {
+            Some(Miss::NonFinite | Miss::Misshapen) => worst,
+            // Where all that should be, or all that is, is zero, there is no angle and no signal.
+            Some(Miss::Finite) => Self {
+                ulp: own.ulp.or(worst.ulp),
+                cosine: own.cosine.or(Some(0.0)),
+                sqnr_db: own.sqnr_db.or(worst.sqnr_db),
+                ..own
+            },
+            None if own.ulp == Some(0.0) => Self {
+                cosine: own.cosine.or(Some(1.0)),
+                sqnr_db: own.sqnr_db.or(Some(f64::INFINITY)),
+                ..own
+            },
+            None => own,
+        }
+    }
+
+    fn at(quantile: Quantile, all: &[Self]) -> Self {
         // `sign` makes the worse of two figures the smaller.
-        let pick = |sign: f64, figure: fn(&CaseResult) -> Option<f64>| {
-            let mut values: Vec<f64> = results.iter().filter_map(|result| figure(result)).collect();
+        let pick = |sign: f64, figure: fn(&Self) -> Option<f64>| {
+            let mut values: Vec<f64> = all.iter().filter_map(figure).collect();
             let place = match quantile {
                 Quantile::Worst => 0,
                 Quantile::Median => values.len().saturating_sub(1) / 2,
@@ -172,17 +222,32 @@ impl Figures {
             values.get(place).copied()
         };
         Self {
-            ulp: pick(-1.0, |result| result.metrics.max_ulp.or(lost(result, f64::INFINITY))),
-            cosine: pick(1.0, |result| result.metrics.cosine),
-            sqnr_db: pick(1.0, |result| result.metrics.sqnr_db),
-            bits: pick(1.0, |result| result.metrics.effective_bits.or(lost(result, 0.0))),
+            ulp: pick(-1.0, |it| it.ulp),
+            cosine: pick(1.0, |it| it.cosine),
+            sqnr_db: pick(1.0, |it| it.sqnr_db),
+            bits: pick(1.0, |it| it.bits),
         }
     }
 }
 
-/// Stands in for the figure of an answer too wrong to have one, such as one of the wrong shape.
-fn lost(result: &CaseResult, figure: f64) -> Option<f64> {
-    (result.status == Status::Wrong).then_some(figure)
+/// How many ULPs of the case's type make one of the narrower type that its profile judged it in.
+fn ulp_ratio(result: &CaseResult, backend: &BackendRecord) -> f64 {
+    let working = match &*backend.profile {
+        "half" | "half-sums" => DType::F16,
+        "bfloat" => DType::BF16,
+        _ => return 1.0,
+    };
+    let precision =
+        |dtype: DType| dtype.float_format().map_or(0, |format| format.precision() as i32);
+    // An output that was judged at its own precision, or as integers, has more bits or none.
+    let is_narrowed =
+        result.metrics.effective_bits.is_some_and(|bits| bits <= f64::from(precision(working)));
+    match result.dtype {
+        Some(wide @ (DType::F32 | DType::F64)) if is_narrowed => {
+            opgauge_onnx::power_of_two(precision(wide) - precision(working))
+        }
+        _ => 1.0,
+    }
 }
 
 /// The backends that are versions or dates of one another, each family oldest first.

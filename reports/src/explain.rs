@@ -1,6 +1,6 @@
 //! Says why a gate failed, in the same words in a terminal, in JUnit XML and in `cargo test`.
 
-use opgauge_results::{CaseResult, Gate, Ruling, Run};
+use opgauge_results::{CaseResult, Gate, Ruling, Run, Status};
 
 use crate::excerpt::excerpt;
 use crate::text::{clipped, count, number, printable};
@@ -30,10 +30,13 @@ pub fn explain(result: &CaseResult, ruling: &Ruling, rerun: &str) -> String {
     lines.extend(result.why.iter().map(|why| format!("purpose: {why}")));
     lines.extend(result.miss_span.iter().map(|span| format!("{} missed, {span}", result.missed)));
     lines.extend(result.worst.iter().take(3).map(ToString::to_string));
+    lines.extend(result.finding.iter().map(|id| format!("finding: {id}")));
     lines.extend(result.hint.iter().map(|hint| format!("hint: {hint}")));
     lines.extend(
         result.log.iter().flat_map(|log| log.tail.lines()).map(|line| format!("log: {line}")),
     );
+    let is_mute = result.status == Status::Crash && result.log.is_none();
+    lines.extend(is_mute.then(|| "log: the backend printed nothing".to_owned()));
     lines.push(format!("rerun: {rerun}"));
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }

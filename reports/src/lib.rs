@@ -1,6 +1,6 @@
 //! Internal to opgauge: terminal, HTML, JUnit, Markdown and CSV reports.
 //!
-//! Findings, accuracy totals and the support matrix are each computed once, from a [`Run`] alone,
+//! Accuracy totals and the support matrix are each computed once, from a [`Run`] alone,
 //! and every format renders those.
 
 mod accuracy;
@@ -9,7 +9,7 @@ pub mod diff;
 mod excerpt;
 mod explain;
 pub mod explore;
-mod findings;
+pub mod finding;
 mod html;
 mod junit;
 pub mod layers;
@@ -41,11 +41,14 @@ pub enum Error {
     NotOurs { path: PathBuf },
     #[error(transparent)]
     File(#[from] FileError),
+    #[error(transparent)]
+    Results(#[from] opgauge_results::Error),
 }
 
-/// Writes `report.html`, `support-matrix.md` and `support-matrix.csv` for one run, or for a history
+/// Writes `report.html`, `findings.json` and the support matrix for one run, or for a history
 /// merged into one, and returns the path of the first.
 pub fn write(run: &Run, dir: &Path) -> Result<PathBuf, Error> {
+    run.findings().write(dir)?;
     let run = &private::without_private_paths(run);
     let table = table::Table::new(run);
     let matrices = support::matrices(&table);

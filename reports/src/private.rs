@@ -16,6 +16,8 @@ pub fn without_private_paths(run: &Run) -> Run {
         selection.cases.iter_mut().chain(&mut settings.profile).for_each(hide);
     };
     let mut run = run.clone();
+    // Ids are made from the backends' own ids, so they come first.
+    run.name_findings();
     hide_arguments(&mut run.selection, &mut run.settings);
     run.malformed.iter_mut().for_each(|malformed| hide(&mut malformed.message));
     let mut ids = BTreeMap::new();

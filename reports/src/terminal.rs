@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
+use opgauge_results::findings::Kind;
 use opgauge_results::{BackendRecord, Run, Status};
 
 use crate::accuracy::Totals;
-use crate::findings::{self, Cause, Finding};
+use crate::finding::{self, Listed};
 use crate::table::{Table, Tally};
 use crate::text::{clipped, count, list, number, printable};
 
@@ -22,16 +23,16 @@ const DIM: Style = Style::new().dimmed();
 /// The summary of a run, coloured. Print it through `anstream`, which drops unwanted colour.
 pub fn summary(run: &Run) -> String {
     let table = Table::new(run);
-    render(&table, &findings::find(&table))
+    render(&table, &finding::listed(&table))
 }
 
-pub(crate) fn render(table: &Table, findings: &[Finding]) -> String {
+pub(crate) fn render(table: &Table, findings: &[Listed]) -> String {
     let backends = &table.run.backends;
     let shown = (FINDINGS_SHOWN / backends.len().max(1)).max(FINDINGS_SHOWN_EACH);
     let mut lines = Vec::new();
     for (backend, record) in backends.iter().enumerate() {
-        let own: Vec<&Finding> = findings.iter().filter(|f| f.backend == backend).collect();
-        let section = section(table, record, &own, shown);
+        let own: Vec<&Listed> = findings.iter().filter(|f| f.backend == backend).collect();
+        let section = section(record, &own, shown);
         if !section.is_empty() {
             lines.push(format!("{BOLD}{}{BOLD:#}", line(&record.id)));
             lines.extend(section);
@@ -49,14 +50,12 @@ pub(crate) fn render(table: &Table, findings: &[Finding]) -> String {
 }
 
 /// What there is to say about one backend beyond its totals.
-fn section(table: &Table, record: &BackendRecord, own: &[&Finding], shown: usize) -> Vec<String> {
+fn section(record: &BackendRecord, own: &[&Listed], shown: usize) -> Vec<String> {
     let mut lines = Vec::new();
     if !["", "standard"].contains(&record.profile.as_str()) {
         lines.push(format!("  {:<12}{}", "profile", line(&record.profile)));
     }
-    // A trait that explains failures is told as a finding, if that is among those shown.
-    let told = |kind| own.iter().take(shown).any(|finding| finding.cause == Cause::Trait(kind));
-    for known in record.traits.iter().filter(|known| !told(known.kind)) {
+    for known in &record.traits {
         let explains = (known.explains > 0)
             .then(|| format!(", which explains {}", count(known.explains as usize, "failure")));
         let profile = known.profile.as_ref().filter(|_| known.explains > 0);
@@ -65,39 +64,40 @@ fn section(table: &Table, record: &BackendRecord, own: &[&Finding], shown: usize
         lines.push(format!("  {:<12}{}{explains}{profile}", "trait", known.kind.describe()));
     }
     for finding in own.iter().take(shown) {
-        lines.extend(spelled_out(table, finding));
+        lines.extend(spelled_out(finding));
     }
     let rest = own.get(shown..).unwrap_or_default();
-    for status in crate::table::WORST_FIRST {
-        let alike: Vec<_> = rest.iter().filter(|finding| finding.status == status).collect();
-        let subjects: BTreeSet<_> = alike.iter().flat_map(|finding| &finding.subjects).collect();
+    let statuses = crate::table::WORST_FIRST.map(|status| (status.name(), style(status)));
+    for (name, style) in statuses.into_iter().chain([("limit", Style::new())]) {
+        let alike: Vec<_> = rest.iter().filter(|it| finding::label(it) == name).collect();
+        let ops: BTreeSet<_> = alike.iter().flat_map(|finding| &finding.ops).collect();
         if !alike.is_empty() {
-            let more = count(alike.len(), "more finding");
-            lines.push(format!(
-                "{}{more}: {}",
-                label(status),
-                line(&list(subjects, OPERATORS_NAMED))
-            ));
+            let (more, ops) =
+                (count(alike.len(), "more finding"), line(&list(ops, OPERATORS_NAMED)));
+            lines.push(format!("  {style}{name:<12}{style:#}{more}: {ops}"));
         }
     }
     lines
 }
 
-fn spelled_out(table: &Table, finding: &Finding) -> Vec<String> {
+fn spelled_out(finding: &Listed) -> Vec<String> {
     let indent = " ".repeat(14);
-    let (title, scope) = (line(&finding.title(table)), line(&finding.scope(table)));
-    let mut lines = vec![format!("{}{title}  {DIM}{scope}{DIM:#}", label(finding.status))];
-    let remarks = [finding.evidence(table), finding.advice(table)];
+    let style = if finding.kind == Kind::Limit { Style::new() } else { style(finding.status) };
+    let (label, title) = (finding::label(finding), line(&finding.title));
+    let scope = line(&format!("{} · {}", finding.id, finding.scope()));
+    let mut lines = vec![format!("  {style}{label:<12}{style:#}{title}  {DIM}{scope}{DIM:#}")];
+    let evidence = Some(finding.account.evidence.join(" ")).filter(|text| !text.is_empty());
+    let remarks = [finding.observation(), evidence];
     lines.extend(remarks.iter().flatten().map(|remark| format!("{indent}{}", line(remark))));
     // A clipped command would run something else.
-    let command = printable(&table.run.rerun_command(finding.example(table)));
-    lines.push(format!("{indent}{DIM}{command}{DIM:#}"));
+    let command = finding.account.reproduce.as_deref().map(printable);
+    lines.extend(command.map(|command| format!("{indent}{DIM}{command}{DIM:#}")));
     lines
 }
 
 /// A row for each backend that has results, with a column for each status that occurred.
 fn totals(table: &Table) -> Vec<String> {
-    let overall = Totals::overall(table);
+    let overall = Totals::of(table);
     let measured: Vec<(usize, Tally)> = (0..table.run.backends.len())
         .map(|backend| (backend, table.tally(backend)))
         .filter(|(_, tally)| tally.total() > 0)
@@ -147,15 +147,10 @@ fn totals(table: &Table) -> Vec<String> {
     if compared {
         let cases = count(overall.cases, "case");
         lines.push(format!(
-            "{DIM}right: pass or fallback, of the {cases} measured on every backend{DIM:#}"
+            "{DIM}right: pass, without fallbacks, of the {cases} measured on every backend{DIM:#}"
         ));
     }
     lines
-}
-
-fn label(status: Status) -> String {
-    let style = style(status);
-    format!("  {style}{status:<12}{style:#}")
 }
 
 fn style(status: Status) -> Style {

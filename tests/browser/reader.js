@@ -1,14 +1,28 @@
 // Makes a report with the opgauge executable and opens it in Chromium, noting every complaint.
 
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 
 const scratch = mkdtempSync(join(tmpdir(), "opgauge browser "));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+
+/** An excerpt of a real run, from before runs had experiments. */
+export const sample = () =>
+  JSON.parse(readFileSync(new URL("five-backends.json", import.meta.url)));
+
+/** Runs a command line as a reader's shell would, and gives what it printed. */
+export function shell(line) {
+  const env = { ...process.env, PATH: `${dirname(process.env.OPGAUGE)}:${process.env.PATH}` };
+  return execFileSync("sh", ["-c", line], { cwd: scratch, env, stdio: "pipe", encoding: "utf8" });
+}
+
+export const inScratch = (path) => join(scratch, path);
 
 /** Gives the folder that `opgauge report` makes of a run. */
 export function reportOf(name, run) {
@@ -33,6 +47,17 @@ export function launch() {
   const quiet = ["gpu", "quic", "background-networking", "component-update", "sync"];
   const args = quiet.map((feature) => `--disable-${feature}`);
   return chromium.launch({ executablePath: process.env.CHROMIUM, args });
+}
+
+/** Gives a function that makes a test, which also fails on any console error, dialog or request. */
+export function readingIn(browser) {
+  return (name, folder, hash, body, options) =>
+    test(name, async () => {
+      const reader = await Reader.open(browser, folder, hash, options);
+      await body(reader);
+      assert.deepEqual(reader.complaints, []);
+      await reader.page.close();
+    });
 }
 
 /** One tab on a report. `complaints` collects errors, warnings, dialogs and requests. */

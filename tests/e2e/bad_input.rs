@@ -190,7 +190,7 @@ fn text_files_that_are_misspelt_too_new_or_too_large_are_named() {
         ("list --cases", format!("format = 2\n{}", case("")), "format 2"),
         ("list --cases", format!("a = {}", "[".repeat(100_000)), ""),
         (&format!("{run} --baseline"), "format = 1\n[[known]]\nstatsu = 'wrong'".into(), "statsu"),
-        (&format!("{run} --baseline"), "format = 3".into(), "newer"),
+        (&format!("{run} --baseline"), "format = 4".into(), "newer"),
         (&format!("{run} --profile"), "rtoll = 1".into(), "`rtol`"),
         (&format!("{run} --backend"), "[comands]".into(), "comands"),
         (&format!("{run} --backend"), "format = 2".into(), "newer"),

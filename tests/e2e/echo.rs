@@ -35,7 +35,8 @@ impl Sandbox {
 
     /// The ids of the cases that the echo backend has been given, since this was last called.
     pub fn echo_calls(&self) -> Vec<String> {
-        let calls = self.read("calls").lines().map(str::to_owned).collect();
+        let all = self.read("calls");
+        let calls = all.lines().filter(|id| !id.ends_with("~experiment")).map(Into::into).collect();
         self.write("calls", "");
         calls
     }

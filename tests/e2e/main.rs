@@ -6,6 +6,7 @@ mod devices;
 mod echo;
 mod explore;
 mod export;
+mod findings;
 mod gates;
 mod generated;
 mod manual;

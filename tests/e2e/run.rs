@@ -41,14 +41,13 @@ fn a_right_answer_from_the_cpu_is_a_fallback() {
 }
 
 #[test]
-fn a_refusal_keeps_the_vendors_line_its_log_and_the_nearest_case_that_runs() {
+fn a_refusal_keeps_the_vendors_line_and_its_log() {
     let sandbox =
         right_and_wrong("[ $id = b ] && { echo banner; echo 'E: no such layer'; exit 1; }");
     sandbox.expect(0, &format!("{RUN} --check"));
     let refused = &sandbox.results("out")[1];
     assert_eq!(refused["status"], "unsupported");
     assert!(refused["message"].as_str().unwrap().ends_with("E: no such layer"));
-    assert_eq!(refused["hint"], "a runs");
     let log = format!("out/{}", refused["log"]["path"].as_str().unwrap());
     assert!(sandbox.read(&log).contains("banner"));
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use miette::{IntoDiagnostic, bail};
 use opgauge_onnx::file;
-use opgauge_results::{Baseline, CaseResult, Run, Status};
+use opgauge_results::{Baseline, Run, Status};
 
 use crate::commands::ExploreGateArgs;
 use crate::console;
@@ -84,9 +84,8 @@ impl Gate {
         !matches!(self.action, Action::Record)
     }
 
-    /// Whether a result would fail the gate, and so is worth measuring again.
-    pub fn is_surprise(&self, run: &Run, result: &CaseResult) -> bool {
-        self.rule.rule(run, result).fails()
+    pub fn rule(&self) -> &opgauge_results::Gate {
+        &self.rule
     }
 
     /// Blesses or reports, and writes `out/junit.xml`. The run's gaps are for the caller to weigh.

@@ -8,6 +8,7 @@ mod gate;
 mod interrupt;
 mod judging;
 mod select;
+mod ticket;
 
 use std::process::ExitCode;
 

@@ -31,6 +31,9 @@ pub enum Error {
     #[error("{} was not written by opgauge, so it will not be replaced", path.display())]
     #[diagnostic(help("move it, or choose another --out"))]
     NotOurs { path: PathBuf },
+    #[error("{} holds an exploration, whose findings will not be replaced", path.display())]
+    #[diagnostic(help("choose another --out"))]
+    HoldsExploration { path: PathBuf },
     #[error("backend {id} is given twice")]
     DuplicateBackend { id: String },
     #[error("cannot resume {}: it was started with {what} {then}, not {now}", path.display())]

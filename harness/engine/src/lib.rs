@@ -2,7 +2,7 @@
 //!
 //! A [`Target`] is a backend with the profile that judges it. A [`Check`] takes one case to one
 //! result on a target, and a [`Session`] does that for many cases in parallel, with a journal.
-//! [`diagnose`] then reads the results as a whole.
+//! Each failure is put to `experiments`, and [`diagnose`] then reads the results as a whole.
 
 mod bisect;
 mod bless;
@@ -11,6 +11,7 @@ pub mod coverage;
 mod details;
 mod diagnosis;
 mod error;
+mod experiments;
 mod export;
 mod header;
 mod log_tail;
@@ -31,8 +32,9 @@ pub use check::{Check, Checked, Expect, Obstacle, Reruns, Settings, check};
 pub use details::Aligned;
 pub use diagnosis::diagnose;
 pub use error::{CaseError, Error};
+pub use experiments::{add_controls, explain};
 pub use export::{Exported, export, write_test_folder};
-pub use header::start_run;
+pub use header::{cases_of, start_run};
 pub use log_tail::log_tail;
 pub use out_dir::{OutDir, RUN_SIGNATURE, refuse_foreign};
 pub use profile::{Profile, ProfileError, Rule};

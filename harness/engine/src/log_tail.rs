@@ -12,6 +12,8 @@ static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         // Dates and times, with the process or thread id that glog puts after them.
         r"(\d{4}[-/]?\d\d[-/]?\d\d[-T ]|\b[IWEF]\d{4} +)?\d\d:\d\d:\d\d([.,]\d+)*( +\d{3,}\b)?",
+        // The id of a Rust thread that panics.
+        r"\(\d+\)(?<kept> panicked)",
         // MindSpore's process and thread.
         r"\(\d+,[0-9a-f]{6,},[^)]*\)",
         r"\b0x[0-9a-f]{10,16}\b",
@@ -22,19 +24,20 @@ static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
 
-/// The last lines of `log`, less the frames of Python's tracebacks, which would crowd out the rest.
+/// The last lines of `log`, less the frames of Python's and Rust's backtraces, which would crowd out
+/// the rest.
 pub fn log_tail(log: &str) -> String {
     let mut in_traceback = false;
     let lines: Vec<_> = (log.lines().filter(|line| !line.trim().is_empty()))
         .filter(|line| {
-            in_traceback =
-                line.starts_with("Traceback (") || (in_traceback && line.starts_with(' '));
-            !in_traceback
+            let opens = line.starts_with("Traceback (") || line.starts_with("stack backtrace:");
+            in_traceback = opens || (in_traceback && line.starts_with(' '));
+            !in_traceback && !line.contains("`RUST_BACKTRACE=")
         })
         .collect();
-    let masked = lines[lines.len().saturating_sub(LINES)..]
-        .iter()
-        .map(|line| VOLATILE.replace_all(line, "…").chars().take(LINE_CHARS).collect::<String>());
+    let masked = lines[lines.len().saturating_sub(LINES)..].iter().map(|line| {
+        VOLATILE.replace_all(line, "…${kept}").chars().take(LINE_CHARS).collect::<String>()
+    });
     masked.collect::<Vec<_>>().join("\n")
 }
 
@@ -63,6 +66,16 @@ mod tests {
         let log =
             "no kernel\nTraceback (most recent call last):\n  File \"a.py\"\n    f()\nError: 1\n";
         assert_eq!(log_tail(log), "no kernel\nError: 1");
+    }
+
+    #[test]
+    fn a_panic_keeps_its_place_however_long_its_backtrace() {
+        let frames: String = (0..30).map(|n| format!("  {n}: f\n      at a.rs:1\n")).collect();
+        let log = format!(
+            "thread 'main' (412) panicked at src/pad.rs:9:5:\nno\nstack backtrace:\n{frames}\
+             note: run with `RUST_BACKTRACE=full` for more.\n"
+        );
+        assert_eq!(log_tail(&log), "thread 'main' … panicked at src/pad.rs:9:5:\nno");
     }
 
     #[test]

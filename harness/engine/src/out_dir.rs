@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use opgauge_onnx::file;
+use opgauge_results::explore::Exploration;
+use opgauge_results::findings::FINDINGS_FILE;
 use opgauge_results::{CaseResult, JOURNAL_FILE, Log, RESULTS_FILE, Status};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -17,6 +19,7 @@ const HEAD_BYTES: u64 = 4096;
 /// What a run writes when it ends, and text that ours have near their start.
 const REPORTS: &[(&str, &[&str])] = &[
     (RESULTS_FILE, RUN_SIGNATURE),
+    (FINDINGS_FILE, RUN_SIGNATURE),
     ("report.html", &["content=\"opgauge\""]),
     ("junit.xml", &["<testsuites name=\"opgauge\""]),
 ];
@@ -36,6 +39,14 @@ impl OutDir {
             refuse_foreign(&path.join(name), signature)?;
         }
         Ok(Self(path.to_owned()))
+    }
+
+    /// Fails if a run would replace the findings of an exploration.
+    pub fn refuse_exploration(&self) -> Result<(), Error> {
+        match Exploration::is_at(&self.0) {
+            true => Err(Error::HoldsExploration { path: self.0.clone() }),
+            false => Ok(()),
+        }
     }
 
     pub fn path(&self) -> &Path {

@@ -13,7 +13,9 @@ use opgauge_results::{CaseResult, Journal, Malformed, Run};
 
 use crate::resume::Earlier;
 use crate::turns::Turns;
-use crate::{CaseError, Checked, Error, OutDir, Settings, Target, check, diagnose, resume};
+use crate::{
+    CaseError, Checked, Error, OutDir, Settings, Target, add_controls, check, diagnose, resume,
+};
 
 /// How soon a request to stop is noticed while every backend is busy.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -55,6 +57,7 @@ pub struct Session {
 impl Session {
     /// Starts the backends and opens the journal. `header` holds what is known before that.
     pub fn open(plan: Plan, header: Run, out: OutDir, earlier: Earlier) -> Result<Self, Error> {
+        out.refuse_exploration()?;
         let now = start_backends(&plan, header)?;
         let dir = out.path();
         if earlier == Earlier::Replace {
@@ -145,6 +148,9 @@ impl Session {
             target.stop_idle();
         }
         run.sort();
+        if run.complete {
+            add_controls(&mut run, &work.plan.cases);
+        }
         diagnose(&mut run);
         malformed.sort_by_key(|&(case, _)| case);
         // A run that was stopped meets them again when it is resumed.

@@ -1,6 +1,6 @@
 //! A backend under test: the profile that judges it, and a pool of its runners.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use opgauge_results::{BackendRecord, BackendStatus, Host};
 use opgauge_runners::{Backend, FailureKind, Info, Job, Outcome, Runner};
@@ -13,6 +13,7 @@ pub struct Target {
     profile: Profile,
     pool: Mutex<Pool>,
     returned: Condvar,
+    unoptimised: OnceLock<Option<Box<Target>>>,
 }
 
 #[derive(Default)]
@@ -30,12 +31,20 @@ impl Target {
     /// Without a `profile`, the backend's own default applies.
     pub fn new(backend: Backend, profile: Option<&Profile>) -> Result<Self, ProfileError> {
         let profile = profile.cloned().map_or_else(|| Profile::load(backend.profile()), Ok)?;
-        Ok(Self { backend, profile, pool: Mutex::default(), returned: Condvar::new() })
+        let (pool, returned, unoptimised) = Default::default();
+        Ok(Self { backend, profile, pool, returned, unoptimised })
     }
 
     /// The same backend and runners under another profile.
     pub fn judged_by(self, profile: Profile) -> Self {
-        Self { profile, ..self }
+        Self { profile, unoptimised: OnceLock::new(), ..self }
+    }
+
+    /// The same backend with its graph optimiser off, if it has a switch for that.
+    pub(crate) fn unoptimised(&self) -> Option<&Self> {
+        let make =
+            || Self::new(self.backend.unoptimised()?, Some(&self.profile)).ok().map(Box::new);
+        self.unoptimised.get_or_init(make).as_deref()
     }
 
     pub fn backend(&self) -> &Backend {
@@ -95,6 +104,7 @@ impl Target {
 
     /// Stops the runners that are not at work.
     pub(crate) fn stop_idle(&self) {
+        self.unoptimised.get().into_iter().flatten().for_each(|other| other.stop_idle());
         let mut pool = self.pool();
         pool.count -= pool.idle.len();
         pool.full = false;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use opgauge_model::shrink::Reproducer;
-use opgauge_results::findings::{self, Finding, Kind, MOST_EXAMPLES};
+use opgauge_results::findings::{self, Account, Finding, Kind, MOST_EXAMPLES};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cause::{Cause, Symptom};
@@ -115,6 +115,17 @@ impl Group {
             optimiser: best.example.optimiser,
             graphs: Some(self.graphs),
             unfinished: best.unfinished,
+            account: self.account(backend),
+        }
+    }
+
+    /// An explanation is given only if it fits every example.
+    fn account(&self, backend: &str) -> Account {
+        let mut leads = self.examples.iter().map(|entry| entry.example.explanation.as_ref());
+        let Some(lead) = leads.next().flatten() else { return Account::default() };
+        match leads.all(|other| other.is_some_and(|other| other.cause == lead.cause)) {
+            true => Account::of_explanation(backend, lead),
+            false => Account::default(),
         }
     }
 }

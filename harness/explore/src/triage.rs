@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use opgauge_engine::Target;
+use opgauge_engine::{Target, explain};
 use opgauge_model::shrink::{Limit, Reproducer, Sample, Search, Seen};
 use opgauge_model::{Bench, Error};
 use opgauge_onnx::Tensor;
-use opgauge_results::Status;
+use opgauge_results::{Lead, Status};
 
 use crate::cause::{Cause, Symptom};
 use crate::experience::{Traits, digest};
@@ -43,6 +43,8 @@ pub(crate) struct Example {
     pub reproducer: Reproducer,
     /// Whether it passes with the backend's optimiser off, if that can be told.
     pub optimiser: Option<bool>,
+    /// The mistake with which the reference gives the same answer.
+    pub explanation: Option<Lead>,
 }
 
 pub(crate) struct Triage<'a> {
@@ -112,7 +114,9 @@ impl Triage<'_> {
                 return Ok((Status::Inconclusive, None));
             }
             let optimiser = self.is_the_optimiser(&reproducer.seen);
-            example = Some(Example { reproducer, optimiser });
+            let Seen { check, result, outcome, .. } = &reproducer.seen;
+            let explanation = check.as_ref().and_then(|it| explain(it, result, outcome, profile));
+            example = Some(Example { reproducer, optimiser, explanation });
         }
         let attempts = search.attempts();
         Ok((status, Some(Failure { cause, blamed, outline, unfinished, example, attempts })))

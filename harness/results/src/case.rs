@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::plot::Plot;
 use crate::real::Real;
-use crate::{Element, Evidence, Metrics, MissSpan, Placement, Stage, Status, Verdict};
+use crate::{Diagnosis, Element, Evidence, Metrics, MissSpan, Placement, Stage, Status, Verdict};
 
 /// One case on one backend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,10 +67,15 @@ pub struct CaseResult {
     /// What this result says about the backend's traits.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Evidence>,
-    /// The operator that the backend refused or failed on, where that is known.
+    /// The id of the finding that accounts for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<String>,
+    #[serde(default, skip_serializing_if = "Diagnosis::is_empty")]
+    pub diagnosis: Diagnosis,
+    /// The operator at fault, where the backend named it or an experiment showed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub culprit: Option<String>,
-    /// The nearest thing that works, such as "f64 has no kernel; f32 runs".
+    /// Where the same case passes, such as "the same case passes in f32".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -81,6 +86,9 @@ pub struct CaseResult {
     /// The other statuses that reruns gave. A result that has any is flaky.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<Status>,
+    /// A rerun had the same status, but missed with other values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsteady: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timings: Option<Timings>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -112,11 +120,14 @@ impl CaseResult {
             miss_span: None,
             notes: Vec::new(),
             evidence: Vec::new(),
+            finding: None,
+            diagnosis: Diagnosis::default(),
             culprit: None,
             hint: None,
             log: None,
             vendor_cosine: None,
             flaky: Vec::new(),
+            unsteady: false,
             timings: None,
             plot: None,
         }
@@ -202,8 +213,10 @@ pub struct Log {
 pub struct Timings {
     /// Inside the backend: converting, loading and running.
     pub backend_s: f64,
-    /// Everything, with the reference and the judge.
+    /// With the reference and the judge.
     pub total_s: f64,
+    /// Beyond that, on the experiments that diagnosed a failure.
+    pub experiments_s: f64,
 }
 
 fn is_zero(count: &u64) -> bool {

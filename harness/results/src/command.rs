@@ -1,4 +1,4 @@
-//! The command lines that rerun or export one result.
+//! The command lines that rerun, export or shrink one result.
 
 use std::borrow::Cow;
 
@@ -23,6 +23,23 @@ impl Run {
     /// A POSIX shell command that writes this result's case as an ONNX test folder.
     pub fn export_command(&self, result: &CaseResult) -> String {
         self.command("export", result, &[("--out", Some("opgauge-export"))])
+    }
+
+    /// A POSIX shell command that writes a reproducer of this result, with a ticket for `finding`.
+    pub fn shrink_command(&self, result: &CaseResult, finding: &str) -> String {
+        let record = self.backend(&result.backend);
+        let (_, settings) = self.arguments(result);
+        let out = format!("opgauge-{finding}");
+        // Left to itself, `shrink` may choose another profile than the one that judged the run.
+        let profile = record.map(|it| &*it.profile).filter(|name| *name == "standard");
+        let is_narrow = record.is_some_and(|it| it.traits.iter().any(|it| it.profile.is_some()));
+        let flags = [
+            ("--backend", Some(record.map_or(&*result.backend, |it| it.spec()))),
+            ("--profile", settings.profile.as_deref().or(profile.filter(|_| is_narrow))),
+            ("--finding", Some(finding)),
+            ("--out", Some(&out)),
+        ];
+        self.command("shrink", result, &flags)
     }
 
     fn arguments(&self, result: &CaseResult) -> (&SelectionRecord, &Settings) {

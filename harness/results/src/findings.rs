@@ -1,5 +1,9 @@
 //! The record of findings.json: one entry for each cause of deviating results.
 
+mod cause;
+mod grouping;
+pub mod message;
+
 use std::path::Path;
 
 use opgauge_onnx::file;
@@ -8,7 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::backend::unversioned;
 use crate::store::read_record;
-use crate::{Error, FORMAT, Status};
+use crate::{Error, FORMAT, Lead, Status};
+pub use cause::symptom;
 
 pub const FINDINGS_FILE: &str = "findings.json";
 /// How many cases a finding of `explore` keeps.
@@ -55,6 +60,32 @@ pub struct Finding {
     /// The example was not shrunk to the end, so it may be another finding under a new id.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
+    #[serde(flatten)]
+    pub account: Account,
+}
+
+/// What experiments showed of a finding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    /// The explanation that predicts its cases. Absent if the cause is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The experiments on its example, and what came of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+    /// It was wrong only on data with NaN, infinity, extreme values or empty tensors.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub special: bool,
+    /// None of its misses is more than a small part of the values around it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub slight: bool,
+    /// A shell command that writes a reproducer and the text of a ticket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
+    /// In an exploration: the id of the finding that has the same explanation in a run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<String>,
 }
 
 /// What sort of thing a finding is, from the one that hurts a user most.
@@ -77,7 +108,35 @@ pub fn id(backend: &str, cause: &str) -> String {
     format!("{:08x}", xxh3_64(format!("{}\0{cause}", unversioned(backend)).as_bytes()) as u32)
 }
 
+impl Account {
+    /// For a failure that `explore` found.
+    pub fn of_explanation(backend: &str, lead: &Lead) -> Self {
+        Self {
+            cause: Some(lead.cause.clone()),
+            evidence: vec![lead.evidence.clone()],
+            same_as: Some(id(backend, &lead.cause)),
+            ..Self::default()
+        }
+    }
+}
+
 impl Finding {
+    /// Its place in the order of what hurts a user, from 0 for wrong answers on ordinary data.
+    pub fn harm(&self) -> u8 {
+        match (self.kind, self.status) {
+            (Kind::Defect, Status::Wrong) if self.account.slight => 5,
+            (Kind::Defect, Status::Wrong) if !self.account.special => 0,
+            (Kind::Defect, Status::Crash) => 1,
+            (Kind::Defect, Status::Timeout) => 2,
+            (Kind::Defect, Status::Error) => 3,
+            (Kind::Defect, Status::Wrong) => 4,
+            (Kind::Defect, _) => 5,
+            (Kind::Refusal, _) => 6,
+            (Kind::Fallback, _) => 7,
+            (Kind::Limit, _) => 8,
+        }
+    }
+
     /// Whether both are of one backend, at any versions.
     pub fn shares_backend(&self, other: &Self) -> bool {
         unversioned(&self.backend) == unversioned(&other.backend)
@@ -140,11 +199,8 @@ impl Findings {
 
     /// Worst first: silent wrong answers, then breakdowns, and the commonest of each first.
     pub fn sorted(mut self) -> Self {
-        let order = [Status::Wrong, Status::Crash, Status::Timeout, Status::Error];
-        self.findings.sort_by_cached_key(|it| {
-            let rank = order.iter().position(|status| *status == it.status).unwrap_or(order.len());
-            (it.kind, rank, std::cmp::Reverse(it.graphs), it.id.clone())
-        });
+        self.findings
+            .sort_by_cached_key(|it| (it.harm(), std::cmp::Reverse(it.graphs), it.id.clone()));
         self
     }
 }

@@ -76,7 +76,7 @@ impl Gate {
             Some(baseline) => {
                 let known =
                     baseline.known(&result.case, &result.backend, run.host_of(&result.backend));
-                rule(result, &known, baseline.lists_unjudged())
+                rule(result, &known, baseline.lists_unjudged(), self.is_erratic(&result.backend))
             }
             None if !result.statuses().any(Status::is_failure) => Ruling::Accepted,
             None if result.is_flaky() => Ruling::Flaky,
@@ -93,6 +93,11 @@ impl Gate {
         } else {
             ruling
         }
+    }
+
+    /// Whether the baseline allows for crashes that come and go on this backend.
+    pub fn is_erratic(&self, backend: &str) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| baseline.is_erratic(backend))
     }
 
     /// The backends on which nothing was judged, each of which fails the gate.
@@ -125,6 +130,7 @@ pub(crate) fn rule(
     result: &CaseResult,
     known: &[(&Entry, &Pattern)],
     lists_unjudged: bool,
+    erratic: bool,
 ) -> Ruling {
     let expected = || {
         let listed = |status: &Status| known.iter().any(|(entry, _)| entry.status.contains(status));
@@ -134,7 +140,9 @@ pub(crate) fn rule(
     let was_measured = known.iter().any(|(_, pattern)| pattern.limit.is_measured());
     let rule_on = |status: Status| {
         let listing = || known.iter().filter(|(entry, _)| entry.status.contains(&status));
-        let growth = |pattern: &Pattern| pattern.limit.growth(result);
+        // The size of an error that differs at every attempt says nothing.
+        let is_noise = erratic && result.unsteady;
+        let growth = |pattern: &Pattern| pattern.limit.growth(result).filter(|_| !is_noise);
         let is_excused = !lists_unjudged && listing().next().is_none();
         match status {
             Status::Skipped if is_excused && !was_measured => Ruling::Accepted,
@@ -150,8 +158,15 @@ pub(crate) fn rule(
             },
         }
     };
-    if result.is_flaky() && result.statuses().any(|status| rule_on(status).fails()) {
-        return Ruling::Flaky;
+    if !result.is_flaky() || result.statuses().all(|status| !rule_on(status).fails()) {
+        return rule_on(*result.status);
     }
-    rule_on(*result.status)
+    // On an erratic backend, one attempt that went as the baseline says excuses the others if they
+    // crashed or passed, or if that attempt crashed.
+    let mut expected = result.statuses().filter(|&status| erratic && !rule_on(status).fails());
+    let excuses = |usual: &Status| {
+        let is_chance = |other| matches!(other, Status::Crash | Status::Pass) || other == *usual;
+        *usual == Status::Crash || result.statuses().all(is_chance)
+    };
+    expected.find(excuses).map_or(Ruling::Flaky, rule_on)
 }

@@ -5,6 +5,7 @@ mod backend;
 mod baseline;
 mod case;
 mod command;
+mod diagnosis;
 pub mod diff;
 mod element;
 mod error;
@@ -28,6 +29,7 @@ pub use backend::{BackendRecord, BackendStatus, Evidence, Origin, Trait, TraitKi
 pub use baseline::{Baseline, Growth, Unmeasured};
 pub use case::{CaseResult, Input, Log, Miss, Node, Timings};
 pub use command::shell_word;
+pub use diagnosis::{Diagnosis, Lead, LeadKind};
 pub use element::{Element, MissSpan, Value};
 pub use error::Error;
 pub use gate::{Gate, Ruling};

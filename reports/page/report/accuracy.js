@@ -1,4 +1,4 @@
-// Backends' accuracy side by side: totals over like cases, then each operator and type.
+// Backends' accuracy side by side: totals over the chosen rows, then each operator and type.
 
 /** The measure and the statistic that the address asks for. */
 function chosenMeasure() {
@@ -6,8 +6,8 @@ function chosenMeasure() {
     0,
     MEASURES.findIndex((measure) => measure.key === state.measure),
   );
-  const pick = ([, worst, median]) => real((state.of === "median" ? median : worst)[at]);
-  return { ...MEASURES[at], pick };
+  const statistic = state.of === "median" ? "median" : "worst";
+  return { ...MEASURES[at], statistic, pick: (cell) => real(cell[statistic][at]) };
 }
 
 function measureMenus() {
@@ -23,109 +23,138 @@ function measureMenus() {
 
 function matchingComparisons() {
   const wanted = matchingSubjects();
-  return index.accuracy.filter(({ subject, dtype }) => {
+  return comparisons.filter(({ subject, dtype }) => {
     return (
       wanted[subject] && typeMatches(dtype) && searchMatches(subjects[subject].name, dtypes[dtype])
     );
   });
 }
 
+function total(rows, part) {
+  return rows.reduce((sum, row) => sum + part(row), 0);
+}
+
 function accuracyView() {
   const measure = chosenMeasure();
+  const matching = matchingComparisons();
   const headings = ["Operator", "Type", ...measuredBackends.map((b) => numberHead(backendHead(b)))];
   const note =
-    "Bars compare effective bits. The best figure is bold, if it covers every case. “3 of 8” marks one that answered fewer cases than others did, and its figure covers only those.";
+    "Bars compare effective bits. “✕ 2” counts the answers outside their bounds. “3 of 8” marks a figure that covers only some cases, because the others were refused or ran on the CPU. The best figure is bold, among those that cover every case and miss none.";
   const rows = (page) => page.map((row) => comparisonRow(row, measure));
+  const answered = matching.filter((row) => row.cases > 0);
   return [
     heading(
       "Accuracy",
-      "Errors are measured from the true value, so a correctly rounded result has at most 0.5 ULP.",
+      "Errors are measured from the true value, so a correctly rounded result has at most 0.5 ULP. A wrong NaN, infinity or shape is an infinite error.",
     ),
-    totalsCard(),
     filterBar(["op", "dtype"], measureMenus()),
-    paged(matchingComparisons(), "row", 200, (page) => [
+    totalsCard(matching, measure),
+    paged(answered, "row", 200, (page) => [
       table("comparison", headings, rows(page)),
       h("small", note),
     ]),
   ];
 }
 
-function totalsCard() {
-  const isFloat = (totals) => totals.scores.some((score) => score && score.meanBits !== null);
-  const isUsual = (totals) => ["f16", "f32"].includes(totals.dtype);
-  const usual = index.totals.some(isUsual) ? isUsual : isFloat;
-  const chosen = index.totals.filter(
-    state.dtype ? (totals) => totals.dtype === state.dtype : usual,
-  );
+function totalsCard(matching, measure) {
+  const rows = matching.filter((row) => row.common > 0);
+  const present = distinct(rows.map((row) => row.dtype)).sort((a, b) => a - b);
+  const usual = present.filter((dtype) => ["f16", "f32"].includes(dtypes[dtype]));
+  const chosen = usual.length > 0 ? usual : present.slice(0, 2);
+  const ofType = (dtype) => rows.filter((row) => row.dtype === dtype);
   const note =
-    "Right and mean bits cover every case measured on all backends, and a case without an answer counts as no bits, so refusing never helps. The medians cover only the cases that all of them answered.";
-  return chosen.length > 0 && card(null, h("div.pair", chosen.map(totalsTable)), h("small", note));
+    "Right and mean bits cover the chosen cases that were measured on every backend. One that was refused or ran on the CPU earns nothing. The last column covers the operators that every backend answered on its device, without those that all got exactly right.";
+  const tables = chosen.map((dtype) => totalsTable(dtypes[dtype], ofType(dtype), measure));
+  return chosen.length > 0 && card(null, h("div.pair", tables), h("small", note));
 }
 
-function totalsTable(totals) {
-  const row = (backend) => {
-    const score = totals.scores[backend.at];
-    const medians = MEASURES.map(({ format }, i) => format(score.shared[i]));
-    const cells = [percent(score.right, totals.cases), figure(score.meanBits), ...medians];
+function totalsTable(dtype, rows, measure) {
+  const scored = measuredBackends.filter((backend) => index.totals.scores[backend.at]);
+  const cellsOf = (row) => scored.map((backend) => row.cells[backend.at]);
+  const shared = rows.filter((row) => cellsOf(row).every((cell) => cell.answered > 0));
+  const inexact = shared.filter((row) => cellsOf(row).some((cell) => real(cell.worst[0]) > 0));
+  const [common, withBits] = [total(rows, (row) => row.common), total(rows, (row) => row.withBits)];
+  const line = (backend) => {
+    const own = (part) => total(rows, (row) => row.cells[backend.at][part]);
+    const worstFirst = (inexact.length > 0 ? inexact : shared)
+      .map((row) => measure.pick(row.cells[backend.at]))
+      .filter((value) => value !== null)
+      .sort((a, b) => measure.sign * ((a < b) - (a > b)));
+    const place = measure.statistic === "median" ? (worstFirst.length - 1) >> 1 : 0;
+    const cells = [
+      percent(own("right"), common),
+      whole(own("missed")),
+      whole(own("onCpu")),
+      figure(withBits > 0 ? own("totalBits") / withBits : null),
+      measure.format(worstFirst[place] ?? null),
+    ];
     return h(
       "tr",
-      rowHead(backend.id),
+      rowHead(backendName(backend)),
       cells.map((cell) => h("td.number", cell)),
     );
   };
-  const two = (first, second) => numberHead(first, h("br"), second);
-  const medians = ["ULP", "cosine", "SQNR", "bits"].map((name) => two("median", name));
-  const scored = measuredBackends.filter((backend) => totals.scores[backend.at]);
-  const extent = `${counted(totals.cases, "case")}, of which ${whole(totals.shared)} answered by all`;
+  const names = [
+    "Right",
+    "Missed",
+    "On the CPU",
+    "Mean bits",
+    `${measure.statistic} ${measure.name}`,
+  ];
+  const capital = (name) => numberHead(name.replace(/^./, (first) => first.toUpperCase()));
+  const better = (a, b) => total(rows, (row) => row.cells[b.at].right - row.cells[a.at].right);
   return h(
     "div",
-    h("h2", totals.dtype, " ", h("small", extent)),
-    table(
-      "totals",
-      ["Backend", numberHead("Right"), two("mean", "bits"), ...medians],
-      scored.map(row),
-    ),
+    h("h2", dtype, " ", h("small", counted(common, "case"))),
+    table("totals", ["Backend", ...names.map(capital)], scored.toSorted(better).map(line)),
   );
 }
 
-function comparisonRow({ subject, dtype, cases: total, cells }, measure) {
+function comparisonRow({ subject, dtype, cases: count, cells }, measure) {
   const { name } = subjects[subject];
+  const badness = (cell) => measure.sign * measure.pick(cell);
   const rivals = cells.filter((cell) => measure.pick(cell) !== null);
-  const badness = rivals.map((cell) => measure.sign * measure.pick(cell));
-  const best = distinct(badness).length > 1 ? Math.min(...badness) : null;
+  const sound = rivals.filter((cell) => cell.answered === count && cell.missed === 0);
+  const best = distinct(rivals.map(badness)).length > 1 ? Math.min(...sound.map(badness)) : null;
   const target = { view: "cases", subject: name, dtype: dtypes[dtype] };
   const cellOf = (backend) => {
     const cell = cells[backend.at];
-    const [answered, value] = [cell[0], measure.pick(cell)];
-    const isBest = answered === total && value !== null && measure.sign * value === best;
-    const text = answered === 0 ? h("span.muted", "no answer") : measure.format(value);
-    const share = answered > 0 && answered < total && partly(answered, total);
+    const text = cellText(cell, measure);
     const link = h(
       "a.plain",
       { href: href({ ...target, backend: backend.id }) },
-      share,
-      isBest ? h("b", text) : text,
+      cellTags(cell, count),
+      sound.includes(cell) && badness(cell) === best ? h("b", text) : text,
     );
-    return h("td.number", link, answered > 0 && bitsBar(cell, cells));
+    return h("td.number", link, cell.answered > 0 && bitsBar(cell, cells));
   };
   const link = h("a.step", { href: href(target), title: name }, name);
   return h("tr", rowHead(link), h("td.muted", dtypes[dtype]), measuredBackends.map(cellOf));
 }
 
-function partly(answered, total) {
-  return h("span.tag.partly", `${answered} of ${total}`);
+function cellText(cell, measure) {
+  if (cell.answered > 0) return measure.format(measure.pick(cell));
+  return h("span.muted", cell.onCpu > 0 ? "on the CPU" : "no answer");
+}
+
+/** What a figure leaves out: the misses, and the cases of the `count` that it does not cover. */
+function cellTags({ answered, missed }, count) {
+  const title = `${counted(missed, "answer")} outside the bounds`;
+  return [
+    missed > 0 && h("span.tag.partly.missed", { title }, `✕ ${missed}`),
+    answered > 0 && answered < count && h("span.tag.partly", `${answered} of ${count}`),
+  ];
 }
 
 /** A cell's effective bits as a share of the most in its row. */
 function bitsBar(cell, cells) {
-  const bits = ([, worst, median]) =>
-    Math.max(0, real((state.of === "median" ? median : worst)[3]));
+  const bits = (one) => Math.max(0, real(one[chosenMeasure().statistic][3]));
   const most = Math.max(...cells.map(bits));
   if (most === 0) return null;
   const bar = h("i");
-  bar.style.width = `${most > 0 && most < Infinity ? (100 * bits(cell)) / most : 0}%`;
+  bar.style.width = `${most < Infinity ? (100 * bits(cell)) / most : 0}%`;
   return h(
-    "span.meter",
+    cell.missed > 0 ? "span.meter.missed" : "span.meter",
     { title: `${figure(bits(cell))} effective bits`, "aria-hidden": "true" },
     bar,
   );

@@ -1,19 +1,20 @@
 // One case: what each backend made of it, the evidence on one of them, and how to run it again.
 
 async function caseView() {
-  const caseAt = cases.id.indexOf(state.case);
+  const named = !state.case && chosenFinding();
+  const caseAt = named ? named.example : cases.id.indexOf(state.case);
   if (caseAt < 0) {
-    const search = h("a", { href: href({ view: "cases", q: state.case }) }, "Search for it");
-    return [
-      heading(state.case),
-      card(null, h("p.empty", "This report has no such case. ", search)),
-    ];
+    const [noun, q] = state.case ? ["case", state.case] : ["finding", state.finding];
+    const search = h("a", { href: href({ view: "cases", q }) }, "Search for it");
+    return [heading(q), card(null, h("p.empty", `This report has no such ${noun}. `, search))];
   }
   const details = await detailsOf(caseAt);
   const given = backends.filter((backend) => details.results[backend.at]);
   const rank = (backend) => index.results[backend.at].status[caseAt];
   const worst = given.reduce((a, b) => (rank(b) < rank(a) ? b : a));
-  const chosen = given.find((backend) => backend === backendNamed(state.backend)) ?? worst;
+  const wanted = named ? backends[named.backend] : backendNamed(state.backend);
+  const chosen = given.includes(wanted) ? wanted : worst;
+  const finding = findingOf[chosen.at].get(caseAt);
   const result = details.results[chosen.at];
   const { full } = result;
   const plot = full?.plot;
@@ -22,14 +23,15 @@ async function caseView() {
   const tailFirst = full?.span?.startsWith("only");
   const spread = plot?.histogram.length > 1 && histogram(plot.histogram);
   return [
-    heading(state.case, texts[cases.why[caseAt]]),
+    heading(cases.id[caseAt], texts[cases.why[caseAt]]),
     h(
       "div.case",
       h(
         "div.stack",
         verdictCard(caseAt, chosen, result),
+        finding && findingCard(finding, caseAt),
         tailFirst && positions,
-        plot && errorPlot(details.results, chosen),
+        plot && errorPlot(caseAt, details.results, chosen),
         full?.worst.length > 0 && worstCard(full),
         h("div.pair.loose", spread, !tailFirst && positions),
         full?.log?.tail && logCard(full.log),
@@ -47,11 +49,8 @@ async function caseView() {
 
 function verdictCard(caseAt, backend, result) {
   const status = statusOf(caseAt, backend);
-  const own = findings.filter(
-    (finding) => finding.backend === backend.at && finding.cases.includes(caseAt),
-  );
-  const partOf = (finding) =>
-    h("div", h("b", finding.title), h("small.under", findingCases(finding)));
+  const leads = result.full?.leads.length > 0 && result.full.leads.map((lead) => h("div", lead));
+  const isMute = result.full && !result.full.log && ["crash", "timeout"].includes(status);
   const trimmed =
     "This report is large, so it keeps plots, elements and logs only for the worst cases. The rerun command below gives them for this one.";
   return h(
@@ -63,12 +62,13 @@ function verdictCard(caseAt, backend, result) {
       backendName(backend),
       result.stage && h("small", ` at ${result.stage}`),
     ),
-    own.map(partOf),
     result.message
       ? h("pre", result.message)
       : h("p.muted", `${STATUSES[status].meaning.replace(/^./, (c) => c.toUpperCase())}.`),
     facts([
+      ["Experiments", findingOf[backend.at].get(caseAt)?.example !== caseAt && leads],
       ["Hint", result.hint],
+      ["Log", isMute && "The backend printed nothing."],
       ["Flaky", result.flaky && `reruns also gave ${result.flaky.join(", ")}`],
       ["Noted", result.full?.notes.length > 0 && result.full.notes.map((note) => h("div", note))],
     ]),
@@ -80,12 +80,12 @@ function backendsCard(caseAt, given, chosen, details) {
   const row = (backend) => {
     const link = {
       id: `backend-${backend.at}`,
-      href: hrefWith({ backend: backend.id }),
+      href: caseHref(caseAt, backend),
       "aria-current": backend === chosen && "true",
     };
     const [ulp] = details.results[backend.at].figures;
     const cells = [h("td", badge(statusOf(caseAt, backend))), h("td.number", figure(ulp))];
-    return h("tr", rowHead(h("a.step", link, backend.id)), cells);
+    return h("tr", rowHead(h("a.step", link, backendName(backend))), cells);
   };
   const headings = ["Backend", "Status", numberHead("ULP")];
   return h("section.card.early", table("rivals", headings, given.map(row)));

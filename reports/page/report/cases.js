@@ -1,9 +1,12 @@
 // The list of cases, with each backend's status.
 
 function casesView() {
-  const finding = findings[Number(state.finding)];
+  const finding = chosenFinding();
   const deciding = finding ? [backends[finding.backend]] : shownBackends();
-  const matching = matchingCases(finding?.cases ?? cases.id.keys(), deciding);
+  const matching = matchingCases(
+    finding?.cases ?? (state.finding ? [] : cases.id.keys()),
+    deciding,
+  );
   const columns = [
     ...deciding,
     ...measuredBackends.filter((backend) => !deciding.includes(backend)),
@@ -11,10 +14,7 @@ function casesView() {
   const headings = ["Case", ...columns.map(backendHead)];
   const remark = finding
     ? `${backends[finding.backend].id}: ${finding.title}`
-    : dotted([
-        state.subject,
-        "Worst first. The figure beside a status is the largest error, in ULP.",
-      ]);
+    : "Worst first, by status and then by error. The figure beside a status is the largest error, in ULP.";
   const row = (caseAt) => {
     const link = {
       href: caseHref(caseAt, deciding.length === 1 ? deciding[0] : undefined),
@@ -43,7 +43,7 @@ function matchingCases(candidates, deciding) {
   const wanted = matchingSubjects();
   const wantedRanks = index.statuses.map(statusMatches);
   const results = deciding.map((backend) => index.results[backend.at]);
-  const isFound = caseSearch(results);
+  const isFound = caseSearch(deciding);
   const byRank = index.statuses.map(() => []);
   for (const at of candidates) {
     if (
@@ -52,22 +52,39 @@ function matchingCases(candidates, deciding) {
       !opsetMatches(cases.opset[at])
     )
       continue;
-    const ranks = results.map(({ status }) => status[at]).filter((rank) => wantedRanks[rank]);
-    if (ranks.length > 0 && isFound(at)) byRank[Math.min(...ranks)].push(at);
+    const shown = results.filter(({ status }) => wantedRanks[status[at]]);
+    if (shown.length === 0 || !isFound(at)) continue;
+    const rank = Math.min(...shown.map(({ status }) => status[at]));
+    const worst = shown.filter(({ status }) => status[at] === rank);
+    byRank[rank].push({ at, error: Math.max(...worst.map(({ ulp }) => real(ulp[at]) ?? -1)) });
   }
-  return byRank.flat();
+  const largerFirst = (a, b) => (a.error < b.error) - (a.error > b.error);
+  return byRank.flatMap((alike) => alike.sort(largerFirst).map(({ at }) => at));
 }
 
-/** Looks for every word in a case's id, operators and purpose, and in what the backends said. */
-function caseSearch(results) {
+/** Looks for every word in all that a case's row and its page say. */
+function caseSearch(deciding) {
   const tests = searchWords().map((word) => {
     const has = (text) => text.toLowerCase().includes(word);
     const [inText, inSubject] = [texts.map(has), subjects.map(({ name }) => has(name))];
+    const inStatus = index.statuses.map(has);
+    const inFinding = new Set(findings.filter(({ id, title }) => has(id) || has(title)));
+    const inResults = deciding.map((backend) => {
+      const { status, message, more } = index.results[backend.at];
+      const isNamed = has(backend.id);
+      return (at) =>
+        status[at] !== null &&
+        (isNamed ||
+          inStatus[status[at]] ||
+          inText[message[at]] ||
+          inText[more[at]] ||
+          inFinding.has(findingOf[backend.at].get(at)));
+    });
     return (at) =>
       has(cases.id[at]) ||
       inSubject[cases.subject[at]] ||
       inText[cases.why[at]] ||
-      results.some(({ message }) => inText[message[at]]);
+      inResults.some((holds) => holds(at));
   });
   return (at) => tests.every((test) => test(at));
 }

@@ -9,10 +9,23 @@ const backends = run.backends.map((record, at) => ({ ...record, ...index.backend
 const measuredBackends = backends.filter((backend) => backend.tally.some((count) => count > 0));
 findings.forEach((finding, at) => {
   const before = findings[at - 1];
-  finding.at = at;
   /** How many of its backend's findings are worse. */
   finding.place = before?.backend === finding.backend ? before.place + 1 : 0;
 });
+
+/** By backend, the finding of each case that has one. */
+const findingOf = backends.map(() => new Map());
+for (const finding of findings) {
+  finding.cases.forEach((caseAt) => findingOf[finding.backend].set(caseAt, finding));
+}
+
+/** Each subject and type, with a summary for each backend. */
+const comparisons = index.accuracy.map((row) => ({
+  ...row,
+  cells: row.cells.map(([answered, missed, onCpu, worst, median, right, totalBits]) => {
+    return { answered, missed, onCpu, worst, median, right, totalBits };
+  }),
+}));
 
 /** In the order in which totals list them. */
 const STATUSES = {

@@ -25,14 +25,16 @@ const themeButton = h(
 const main = h("main.stack", { tabindex: -1 });
 
 function currentView() {
-  if (state.case) return { name: state.case, draw: caseView };
+  const shown = state.case ?? (!state.view && state.finding);
+  if (shown) return { name: shown, draw: caseView };
   return VIEWS.find((view) => view.key === state.view) ?? VIEWS[0];
 }
 
-/** The filters that mean the same in every list carry over between them. */
+/** Filters carry over between the lists, and wait in those that have no use for them. */
 function viewHref({ key }) {
-  const { backend, op, dtype, q } = state;
-  return href(key && !state.case ? { view: key, backend, op, dtype, q } : { view: key });
+  const { view, backend, status, op, subject, dtype, opset, measure, of, q } = state;
+  const filters = { backend, status, op, subject, dtype, opset, measure, of, q };
+  return href(key && view ? { view: key, ...filters } : { view: key });
 }
 
 function onSearch() {
@@ -69,34 +71,18 @@ function onKey(event) {
   event.preventDefault();
 }
 
-let shownName;
-
-async function show() {
-  const asked = (state = readState());
+async function draw() {
   const view = currentView();
-  const content = await view.draw();
-  if (state !== asked) return;
-
-  const focused = main.contains(document.activeElement) ? document.activeElement.id : null;
   const tab = (one) =>
     h("a", { href: viewHref(one), "aria-current": one === view && "page" }, one.name);
   const gaps = index.gaps.map((gap) => h("p.gap", { role: "note" }, h("b", "Incomplete: "), gap));
   document.documentElement.dataset.theme = state.theme ?? "";
   navigation.replaceChildren(...VIEWS.map(tab));
   if (document.activeElement !== search) search.value = state.q ?? "";
-  main.replaceChildren(...[gaps, content].flat(Infinity).filter(Boolean));
-  main.dataset.address = location.hash;
-
-  const isNew = shownName !== undefined && shownName !== view.name;
-  if (isNew) scrollTo(0, 0);
-  if (document.activeElement !== search && (isNew || focused !== null)) {
-    (document.getElementById(focused) ?? main).focus({ preventScroll: true });
-  }
-  shownName = view.name;
+  return [gaps, await view.draw()];
 }
 
 const brand = h("b.brand", "opgauge");
 document.body.append(h("header", h("div", brand, navigation, search, themeButton)), main);
-addEventListener("hashchange", show);
 addEventListener("keydown", onKey);
-await show();
+await follow(main, draw, { read: readReportState, nameOf: () => currentView().name });

@@ -4,10 +4,10 @@ const FINDINGS_ON_A_CARD = 5;
 const OPERATORS_ON_A_LINE = 8;
 
 function overviewView() {
-  const [totals] = index.totals;
-  const score = (backend) => totals.scores[backend.at] ?? { right: -1, passed: -1 };
+  const { totals } = index;
+  const score = (backend) => totals.scores[backend.at] ?? { right: -1, fallbacks: -1 };
   const ranked = backends.toSorted((a, b) => {
-    return score(b).right - score(a).right || score(b).passed - score(a).passed;
+    return score(b).right - score(a).right || score(b).fallbacks - score(a).fallbacks;
   });
   const extent = `${counted(cases.id.length, "case")} on ${counted(backends.length, "backend")}`;
   return [
@@ -37,7 +37,7 @@ function scoreboard(ranked, totals) {
       "tr",
       name,
       h("td.number", h("b", score ? percent(score.right, totals.cases) : ABSENT)),
-      h("td.number", score ? percent(score.passed, totals.cases) : ABSENT),
+      h("td.number", score ? percent(score.right + score.fallbacks, totals.cases) : ABSENT),
       h("td.wide", statusBar(backend)),
       occurring.map((status) => {
         const count = tallyOf(backend, status);
@@ -55,7 +55,7 @@ function scoreboard(ranked, totals) {
   const headings = [
     "Backend",
     numberHead("Right"),
-    numberHead("On device"),
+    numberHead("With fallbacks"),
     h("th.wide"),
     ...occurring.map(statusHead),
   ];
@@ -66,9 +66,13 @@ function scoreNote(totals) {
   if (totals.cases === 0)
     return "No case was measured on every backend, so there is no score to compare.";
   const profiles = distinct(measuredBackends.map((backend) => backend.profile));
+  const unplaced = backends.filter(
+    ({ at }) => totals.scores[at]?.placed < totals.scores[at]?.right,
+  );
   return [
     `Right is the share of the ${counted(totals.cases, "case")} measured on every backend that came out `,
-    "inside their bounds; a refusal counts against it. On device leaves out those that fell back.",
+    "inside their bounds. A refusal counts against it, and so does a right answer from the CPU.",
+    unplaced.map(({ id }) => ` ${id} does not say where some of its right answers were computed.`),
     profiles.length > 1 && ` The bounds differ between the profiles ${profiles.join(" and ")}.`,
   ];
 }
@@ -98,11 +102,11 @@ function environment(backend) {
 
 function backendCard(backend) {
   const own = findings.filter((finding) => finding.backend === backend.at);
-  const having = (status) => own.filter((finding) => finding.status === status);
-  const refusals = (inPart) => having("unsupported").filter((one) => one.inPart === inPart);
-  const failures = own.filter((finding) => !["fallback", "unsupported"].includes(finding.status));
+  const ofKind = (kind) => own.filter((finding) => finding.kind === kind);
+  const failures = ofKind("defect");
   const all = href({ view: "findings", backend: backend.id });
-  const isClean = failures.length === 0 && measuredBackends.includes(backend);
+  const isClean =
+    failures.length + ofKind("limit").length === 0 && measuredBackends.includes(backend);
   const unshown = failures.slice(FINDINGS_ON_A_CARD);
   return h(
     "section.card.stack.backend",
@@ -118,9 +122,9 @@ function backendCard(backend) {
       h("ul.findings", failures.slice(0, FINDINGS_ON_A_CARD).map(briefFinding)),
     facts([
       ["Also failing", operatorLinks(unshown, backend, "problem")],
-      ["Left the device", operatorLinks(having("fallback"), backend, "fallback")],
-      ["Refused", operatorLinks(refusals(false), backend, "unsupported")],
-      ["Refused in part", operatorLinks(refusals(true), backend, "unsupported")],
+      ["Left the device", operatorLinks(ofKind("fallback"), backend, "fallback")],
+      ["Refused", operatorLinks(ofKind("refusal"), backend, "unsupported")],
+      ["Limits", ofKind("limit").length > 0 && ofKind("limit").map(limitLine)],
       ["Traits", backend.traits && backend.traits.map((known, i) => traitLine(backend, known, i))],
     ]),
   );
@@ -130,8 +134,8 @@ function briefFinding(finding) {
   const title = h("a.step", { href: findingHref(finding) }, finding.title);
   const evidence = h(
     "small.one-line",
-    { title: finding.evidence },
-    finding.evidence ?? finding.scope,
+    { title: finding.observation },
+    finding.observation ?? finding.scope,
   );
   const count = h("small", counted(finding.cases.length, "case"));
   return h(
@@ -146,11 +150,10 @@ function briefFinding(finding) {
 function operatorLinks(some, backend, status) {
   const links = new Map();
   for (const finding of some) {
-    for (const name of finding.subjects.filter((subject) => !links.has(subject))) {
-      const op = operatorsOf(name).findLast((one) => operators.includes(one));
-      const ownCases = href({ view: "cases", finding: finding.at, op });
-      const target = finding.subjects.length === 1 ? findingHref(finding) : ownCases;
-      links.set(name, h("a", { href: target, title: `${finding.title}: ${finding.scope}` }, name));
+    for (const op of finding.ops.filter((one) => !links.has(one))) {
+      const ownCases = href({ view: "cases", finding: finding.id, backend: backend.id, op });
+      const target = finding.ops.length === 1 ? findingHref(finding) : ownCases;
+      links.set(op, h("a", { href: target, title: `${finding.title}: ${finding.scope}` }, op));
     }
   }
   if (links.size === 0) return null;
@@ -161,6 +164,10 @@ function operatorLinks(some, backend, status) {
     shown.map((link, i) => [i > 0 && ", ", link]),
     links.size > shown.length && [" and ", more],
   ];
+}
+
+function limitLine(finding) {
+  return h("div", h("a", { href: findingHref(finding) }, finding.title));
 }
 
 function traitLine(backend, known, at) {

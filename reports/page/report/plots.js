@@ -45,7 +45,7 @@ function inputScale(curve, bins) {
 }
 
 /** Error against input on every backend, with the bound of the chosen one. */
-function errorPlot(results, chosen) {
+function errorPlot(caseAt, results, chosen) {
   const plotted = backends.flatMap((backend) => {
     const plot = results[backend.at]?.full?.plot;
     return plot ? { backend, plot, bins: plot.curve ? binsOf(plot.curve) : [] } : [];
@@ -72,7 +72,7 @@ function errorPlot(results, chosen) {
   });
   const entry = ({ backend, bins: own }) => {
     const link = {
-      href: hrefWith({ backend: backend.id }),
+      href: caseHref(caseAt, backend),
       "aria-current": backend === chosen && "true",
     };
     return h(
@@ -85,7 +85,29 @@ function errorPlot(results, chosen) {
     h("span.bound", `bound at the marks of ${main.backend.name}`),
     h("span", "a filled mark is outside its own bound"),
   ];
-  return card(title, h("figure", picture, h("figcaption.legend", plotted.map(entry), key)));
+  const legend = h("figcaption.legend", plotted.map(entry), key);
+  return card(title, plotRemarks(main, breakdown, drawn), h("figure", picture, legend));
+}
+
+/** What the picture cannot show. */
+function plotRemarks({ backend, plot }, breakdown, drawn) {
+  const lost = ({ histogram }) => histogram[HISTOGRAM_CLASSES - 1] ?? 0;
+  const first = plot.reach && `first misses at |x| = ${figure(plot.reach.missed[0], 5)}`;
+  const most = breakdown && `, and at most inputs from |x| = ${figure(breakdown, 5)}`;
+  const narrow = drawn.filter((one) => /^(half|bfloat)/.test(one.backend.profile));
+  const lines = [
+    first && `${backend.id} ${first}${most || ""}.`,
+    ...drawn.map(
+      (one) =>
+        lost(one.plot) > 0 &&
+        `${one.backend.id} has a wrong NaN or infinity in ${counted(lost(one.plot), "element")}.`,
+    ),
+    ...narrow.map(
+      ({ backend: { id, profile } }) =>
+        `${id} is drawn in ULPs of the 16-bit type of its profile, ${profile}.`,
+    ),
+  ].filter(Boolean);
+  return lines.length > 0 && h("small.remarks", lines.join(" "));
 }
 
 function errorSeries({ backend, bins }, faint) {

@@ -3,8 +3,9 @@
 function supportView() {
   const shown = shownBackends();
   const lines = supportLines(shown);
-  const remark =
-    "Each cell has the worst status of its cases. A problem is solid where they all have it and pale where only some do. An empty cell was not tested.";
+  const remark = state.status
+    ? "Only the cells that have such a result are shown, each with its share of them."
+    : "Each cell has the worst status of its cases. A problem is solid where they all have it and pale where only some do. An empty cell was not tested.";
   return [
     heading("Support matrix", remark),
     filterBar(["backend", "status", "op", "dtype", "opset"], supportKey()),
@@ -21,21 +22,32 @@ function supportKey() {
   return h("p.key", occurring.map(badge), occurring.includes("unsupported") && inPart);
 }
 
+/** A cell's worst status among those that the filter wants, and its share unless that is all. */
+function cellVerdict(tally) {
+  const rank = tally.findIndex((count, at) => count > 0 && statusMatches(index.statuses[at]));
+  if (rank < 0) return null;
+  const status = index.statuses[rank];
+  const isSilent = (one) => ["inconclusive", "skipped"].includes(one);
+  const counts = tally.filter((_, at) => isSilent(status) || !isSilent(index.statuses[at]));
+  const total = counts.reduce((a, b) => a + b);
+  return { status, share: tally[rank] < total && [tally[rank], total] };
+}
+
 /** `{ subject, opset, cells }`, where `cells` maps a backend and then a type to its verdict. */
 function supportLines(shown) {
-  const wanted = matchingSubjects().map((is, at) => is && searchMatches(subjects[at].name));
+  const wanted = matchingSubjects();
   const lines = new Map();
-  for (const [backend, subject, opset, dtype, rank, share] of index.support) {
+  for (const [backend, subject, opset, dtype, tally] of index.support) {
     const isShown = wanted[subject] && shown.includes(backends[backend]);
     if (!isShown || !typeMatches(dtype) || !opsetMatches(opset)) continue;
+    const verdict = cellVerdict(tally);
+    const words = [subjects[subject].name, opset, dtypes[dtype], backends[backend].id];
+    if (!verdict || (state.q && !searchMatches(words, verdict.status))) continue;
     const key = `${subject} ${opset}`;
     if (!lines.has(key)) lines.set(key, { subject, opset, cells: backends.map(() => new Map()) });
-    const line = lines.get(key);
-    line.cells[backend].set(dtype, { status: index.statuses[rank], share });
-    line.matches ||= statusMatches(index.statuses[rank]);
+    lines.get(key).cells[backend].set(dtype, verdict);
   }
-  const matching = [...lines.values()].filter((line) => line.matches);
-  return matching.sort((a, b) => a.subject - b.subject || a.opset - b.opset);
+  return [...lines.values()].sort((a, b) => a.subject - b.subject || a.opset - b.opset);
 }
 
 function supportTable(lines, shown) {
@@ -44,7 +56,7 @@ function supportTable(lines, shown) {
   const columns = shown.flatMap((backend) =>
     types.map((dtype, i) => ({ backend, dtype, opens: i === 0 })),
   );
-  const inWords = columns.length <= 8;
+  const inWords = columns.length <= 8 && innerWidth > 700;
   const group = (backend) =>
     h(
       "th.opens",
@@ -86,6 +98,7 @@ function supportCell({ subject, opset, cells }, { backend, dtype, opens }, inWor
     opset,
     dtype: dtypes[dtype],
     backend: backend.id,
+    status: state.status,
   });
   const mark = share && status === "unsupported" ? inPartGlyph() : glyph(status);
   const link = `a.${status}.${share ? "some" : "all"}`;

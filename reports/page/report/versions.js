@@ -1,13 +1,66 @@
-// Accuracy across the versions, or the dates, of one backend.
+// What changed between the versions, or the dates, of one backend: findings, cases and accuracy.
 
 const TRENDS_DRAWN = 6;
 const TRENDS_LISTED = 50;
+const CHANGES_LISTED = 50;
 
 function versionsView() {
   return [
     heading("Versions", "Each backend that was measured more than once, oldest first."),
     filterBar(["op", "dtype"], measureMenus()),
-    index.lineages.map((lineage) => lineageCard(lineage.map((at) => backends[at]))),
+    index.lineages.map(({ backends: places, steps }) => {
+      const family = places.map((at) => backends[at]);
+      const cards = steps.map((step, i) => stepCard(step, family[i], family[i + 1]));
+      return [lineageCard(family), cards.reverse()];
+    }),
+  ];
+}
+
+/** The findings and the cases that differ from one version to the next. */
+function stepCard({ changes, findings: fates }, before, after) {
+  const wanted = matchingSubjects();
+  const isChosen = (at) => wanted[cases.subject[at]] && typeMatches(cases.dtype[at]);
+  const changed = changes.filter(([kind, at]) => {
+    const statuses = [before, after].map((backend) => statusOf(at, backend));
+    return isChosen(at) && searchMatches(cases.id[at], kind, statuses);
+  });
+  const chosen = fates
+    .map(([fate, at]) => ({ fate, finding: findings[at] }))
+    .filter(({ finding }) => finding.cases.some(isChosen) && searchMatches(findingText(finding)));
+  const tally = (kinds, all) =>
+    kinds.map((kind) => `${whole(all.filter((one) => one === kind).length)} ${kind}`).join(", ");
+  const [kinds, fated] = [changed.map(([kind]) => kind), chosen.map(({ fate }) => fate)];
+  const news = chosen.filter(({ fate }) => fate !== "unchanged");
+  const item = ({ fate, finding }) =>
+    h(
+      "li",
+      h("div", glyph(fate === "fixed" ? "pass" : finding.status)),
+      h("div", h("a.step", { href: findingHref(finding) }, finding.title)),
+      h("small", `${fate} · ${finding.id}`),
+    );
+  const row = ([kind, at]) =>
+    h(
+      "tr",
+      rowHead(h("a.step", { href: caseHref(at, after) }, breakable(cases.id[at]))),
+      h("td", kind),
+      [before, after].map((backend) => resultCell(at, backend)),
+    );
+  const headings = ["Case", "Change", before.id, after.id];
+  const summary = `${counted(changed.length, "case")} changed`;
+  return [
+    card(
+      `${before.id} → ${after.id}`,
+      h(
+        "p.changed",
+        changed.length > 0 ? `${summary}: ${tally(distinct(kinds), kinds)}.` : `${summary}.`,
+      ),
+      h("p", `Findings: ${tally(["new", "fixed", "unchanged"], fated)}.`),
+      news.length > 0 && h("ul.findings", news.map(item)),
+    ),
+    changed.length > 0 &&
+      paged(changed, "changed case", CHANGES_LISTED, (page) =>
+        table("cases", headings, page.map(row)),
+      ),
   ];
 }
 
@@ -22,7 +75,12 @@ function releaseLabels(family) {
 function lineageCard(family) {
   const measure = chosenMeasure();
   const labels = releaseLabels(family);
-  const trends = matchingComparisons()
+  const matching = matchingComparisons();
+  if (matching.length === 0) {
+    return card(family[0].name, h("p.empty", "No operator matches."));
+  }
+  const trends = matching
+    .filter((row) => row.cases > 0)
     .map((row) => trendOf(row, family, measure))
     .filter((trend) => state.op || trend.change > 0)
     .sort((a, b) => b.change - a.change);
@@ -35,7 +93,7 @@ function lineageCard(family) {
     family[0].name,
     h(
       "div.pair",
-      scoreTrend(family, labels, x),
+      scoreTrend(matching, family, labels, x),
       trends.length > 0 && errorTrends(trends.slice(0, TRENDS_DRAWN), measure, x),
     ),
     trends.length === 0
@@ -49,26 +107,29 @@ function lineageCard(family) {
   );
 }
 
-/** One operator and type over a family. `change` is the log of its widest ratio, for sorting. */
-function trendOf({ subject, dtype, cells }, family, measure) {
-  const values = family.map((backend) => measure.pick(cells[backend.at]));
-  const logs = values
-    .filter((v) => v !== null)
-    .map((v) => Math.log(Math.min(Math.max(v, 1e-20), 1e20)));
-  const spread = logs.length > 0 ? Math.max(...logs) - Math.min(...logs) : 0;
-  const answered = family.map((backend) => cells[backend.at][0]);
-  const change = spread + (distinct(answered).length > 1 ? 1e-9 : 0);
-  return { name: subjects[subject].name, dtype: dtypes[dtype], values, answered, change };
+/** One operator and type over a family. `change` sorts a change in misses above any other. */
+function trendOf({ subject, dtype, cells: all }, family, measure) {
+  const cells = family.map((backend) => all[backend.at]);
+  const values = cells.map(measure.pick);
+  const size = (value) => {
+    const bounded = Math.min(Math.max(value, measure.sign > 0 ? 1e-20 : -400), 1e20);
+    return measure.sign > 0 ? Math.log(bounded) : Math.min(bounded, 400) / 8;
+  };
+  const sizes = values.filter((value) => value !== null).map(size);
+  const spread = sizes.length > 0 ? Math.max(...sizes) - Math.min(...sizes) : 0;
+  const differs = (part) => distinct(cells.map((cell) => cell[part])).length > 1;
+  const change = spread + (differs("missed") ? 1e3 : 0) + (differs("answered") ? 1e-9 : 0);
+  return { name: subjects[subject].name, dtype: dtypes[dtype], values, cells, change };
 }
 
-function scoreTrend(family, labels, x) {
-  const totals = index.totals.find((one) => one.dtype === (state.dtype ?? null));
-  if (!totals || totals.cases === 0) return h("p.muted", "No case was measured on every backend.");
+function scoreTrend(rows, family, labels, x) {
+  const common = total(rows, (row) => row.common);
+  if (common === 0) return h("p.muted", "No case was measured on every backend.");
   const points = family.flatMap((backend, i) => {
-    const right = totals.scores[backend.at]?.right;
-    if (right === undefined) return [];
-    const tip = `${labels[i]}: ${whole(right)} of ${counted(totals.cases, "case")}`;
-    return { x: i, y: (100 * right) / totals.cases, alarming: true, tip };
+    if (!index.totals.scores[backend.at]) return [];
+    const right = total(rows, (row) => row.cells[backend.at].right);
+    const tip = `${labels[i]}: ${whole(right)} of ${counted(common, "case")}`;
+    return { x: i, y: (100 * right) / common, alarming: true, tip };
   });
   const least = Math.min(100, ...points.map((point) => point.y));
   const y = {
@@ -86,9 +147,7 @@ function scoreTrend(family, labels, x) {
 
 function errorTrends(trends, measure, x) {
   const all = trends.flatMap((trend) => trend.values).filter((value) => value !== null);
-  const finite = all.filter(Number.isFinite);
-  const scale =
-    measure.sign > 0 ? logScale(all) : linearScale(Math.min(0, ...finite), Math.max(1, ...finite));
+  const scale = measure.sign > 0 ? logScale(all) : lanedScale(all);
   const series = trends.map(({ name, dtype, values }, look) => {
     const point = (y, i) => ({
       x: i,
@@ -103,13 +162,12 @@ function errorTrends(trends, measure, x) {
 }
 
 function trendTable(trends, family, labels, measure) {
-  const row = ({ name, dtype, values, answered }, look) => {
+  const row = ({ name, dtype, cells: own }, look) => {
     const target = { view: "cases", subject: name, dtype };
-    const most = Math.max(...answered);
+    const most = Math.max(...own.map((cell) => cell.answered));
     const cells = family.map((backend, i) => {
-      const share = answered[i] < most && partly(answered[i], most);
       const link = { href: href({ ...target, backend: backend.id }) };
-      return h("td.number", h("a.plain", link, share, measure.format(values[i])));
+      return h("td.number", h("a.plain", link, cellTags(own[i], most), cellText(own[i], measure)));
     });
     const link = h("a.step", { href: href(target), title: name }, name);
     return h("tr", rowHead(look < TRENDS_DRAWN && swatch(look), link), h("td.muted", dtype), cells);

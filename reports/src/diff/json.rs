@@ -1,16 +1,25 @@
 //! A diff for scripts.
 
-use opgauge_results::diff::{ChangeKind, Detail, Diff};
+use opgauge_results::diff::{ChangeKind, Detail, Diff, Fate};
+use opgauge_results::findings::Finding;
 use opgauge_results::{Metrics, Status};
 use serde::Serialize;
 
 #[derive(Serialize)]
 struct Document<'a> {
     changes: Vec<Change<'a>>,
+    findings: Vec<Fated>,
     compared: usize,
     complete: bool,
     gaps: Vec<String>,
     warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Fated {
+    change: Fate,
+    #[serde(flatten)]
+    finding: Finding,
 }
 
 #[derive(Serialize)]
@@ -22,6 +31,7 @@ struct Change<'a> {
     new: Option<Status>,
     detail: Option<Detail>,
     old_backend: Option<&'a str>,
+    finding: Option<&'a str>,
     message: Option<&'a str>,
     old_metrics: Option<Metrics>,
     new_metrics: Option<Metrics>,
@@ -37,12 +47,22 @@ pub fn json<'a>(diff: &Diff<'a>) -> impl Serialize + 'a {
         new: change.new.map(|new| *new.status),
         detail: change.detail,
         old_backend: change.old.map(|old| old.backend.as_str()),
+        finding: change
+            .latest
+            .finding
+            .as_deref()
+            .or(change.old.and_then(|old| old.finding.as_deref())),
         message: change.latest.message.as_deref(),
         old_metrics: change.old.map(|old| old.metrics),
         new_metrics: change.new.map(|new| new.metrics),
     });
     Document {
         changes: changes.collect(),
+        findings: diff
+            .findings()
+            .into_iter()
+            .map(|(change, finding)| Fated { change, finding })
+            .collect(),
         compared: diff.compared,
         complete: diff.gaps.is_empty(),
         gaps: diff.gaps.iter().map(super::describe_gap).collect(),

@@ -3,16 +3,15 @@
 mod formats;
 mod json;
 
-use opgauge_results::diff::{Change, ChangeKind, Detail, Diff, Side};
+use opgauge_results::diff::{Change, ChangeKind, Detail, Diff, Fate, Side};
+use opgauge_results::findings::Finding;
 use opgauge_results::real::Real;
 use opgauge_results::{CaseResult, Gap, Run, Status};
 
 pub use formats::{html, markdown, terminal};
 pub use json::json;
 
-use crate::text::{clipped, count, number};
-
-const LONGEST_MESSAGE: usize = 160;
+use crate::text::{count, number};
 
 /// A diff as people read it. Its text is not escaped yet.
 struct Outline {
@@ -22,6 +21,8 @@ struct Outline {
     clean: bool,
     /// Each with its label: gaps first, then warnings.
     cautions: Vec<(&'static str, String)>,
+    /// The new, the fixed and then the unchanged.
+    findings: Vec<(Fate, Finding)>,
     sections: Vec<Section>,
 }
 
@@ -51,8 +52,19 @@ impl Outline {
             verdict: verdict(diff),
             clean: diff.count(ChangeKind::Regressed) == 0 && diff.gaps.is_empty(),
             cautions: gaps.chain(warnings).collect(),
+            findings: diff.findings(),
             sections: sections.map(|changes| section(diff, changes)).collect(),
         }
+    }
+
+    /// `Findings: 1 new, 0 fixed, 12 unchanged.`
+    fn tally(&self) -> String {
+        let part = |fate| format!("{} {}", number(self.with(fate).count()), fate.name());
+        format!("Findings: {}.", [Fate::New, Fate::Fixed, Fate::Unchanged].map(part).join(", "))
+    }
+
+    fn with(&self, fate: Fate) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |it| it.0 == fate).map(|it| &it.1)
     }
 }
 
@@ -111,7 +123,7 @@ fn row(diff: &Diff, change: &Change) -> Row {
         backend: change.latest.backend.clone(),
         statuses: statuses.join(" -> "),
         remark: (same_status.and_then(|(old, new)| error_change(old, new)))
-            .or(message.map(|message| clipped(message, LONGEST_MESSAGE)))
+            .or(message.cloned())
             .unwrap_or_default(),
         rerun: worse.then(|| diff.new.rerun_command(change.latest)),
     }

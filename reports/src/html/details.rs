@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use opgauge_results::plot::Plot;
 use opgauge_results::real::Real;
-use opgauge_results::{CaseResult, Element, Input, Log, Node, Placement, Run, Stage, Status};
+use opgauge_results::{CaseResult, Element, Input, Log, Miss, Node, Placement, Run, Stage, Status};
 use serde::Serialize;
 
 use super::figures::{Shown, rounded};
 use super::page::Packed;
 use crate::accuracy::Figures;
-use crate::findings::Finding;
+use crate::finding::Listed;
 use crate::table::{Row, Table, rank};
 use crate::text::{clipped, without_colours};
 
@@ -30,7 +30,7 @@ pub enum Kept {
 impl Kept {
     /// In a large run: each finding's example, on every backend so that they can be overlaid, and
     /// the worst case of each subject, type and backend.
-    pub fn choose(table: &Table, findings: &[Finding]) -> Self {
+    pub fn choose(table: &Table, findings: &[Listed]) -> Self {
         if table.run.results.len() <= ALL_IN_FULL {
             return Self::All;
         }
@@ -48,11 +48,11 @@ impl Kept {
         let worst = worst.into_iter().map(|((_, _, backend), (row, _))| (row, backend));
         let examples = findings
             .iter()
-            .flat_map(|finding| backends.clone().map(|backend| (finding.example, backend)));
+            .flat_map(|finding| backends.clone().map(|backend| (finding.example_row, backend)));
         Self::Only(worst.chain(examples).collect())
     }
 
-    fn has(&self, row: usize, backend: usize) -> bool {
+    pub fn has(&self, row: usize, backend: usize) -> bool {
         match self {
             Self::All => true,
             Self::Only(kept) => kept.contains(&(row, backend)),
@@ -69,7 +69,8 @@ pub fn pack(table: &Table, kept: &Kept) -> Vec<Packed> {
     let chunk = |(number, rows): (usize, &[Row])| {
         let cases = rows.iter().zip(number * CASES_PER_CHUNK..).map(|(row, place)| {
             let results = row.results.iter().enumerate().map(|(backend, result)| {
-                result.map(|result| Detail::new(table.run, result, kept.has(place, backend)))
+                result
+                    .map(|result| Detail::new(table.run, backend, result, kept.has(place, backend)))
             });
             Case { export: table.run.export_command(row.case), results: results.collect() }
         });
@@ -120,10 +121,12 @@ struct Full<'a> {
     log: Option<Log>,
     plot: Option<&'a Plot>,
     breakdown: Option<f64>,
+    /// The experiments on this result, and what came of them.
+    leads: Vec<&'a str>,
 }
 
 impl<'a> Detail<'a> {
-    fn new(run: &Run, result: &'a CaseResult, in_full: bool) -> Self {
+    fn new(run: &Run, backend: usize, result: &'a CaseResult, in_full: bool) -> Self {
         let message = result.message.as_deref();
         Self {
             placement: result.placement,
@@ -131,7 +134,7 @@ impl<'a> Detail<'a> {
             message: message.map(|message| clipped(&without_colours(message), LONGEST_MESSAGE)),
             hint: result.hint.as_deref(),
             flaky: &result.flaky,
-            figures: Figures::from(result.metrics).into(),
+            figures: Figures::of(result, &run.backends[backend]).into(),
             rerun: run.rerun_command(result),
             full: in_full.then(|| Full::new(result)),
         }
@@ -144,6 +147,8 @@ impl<'a> Full<'a> {
             bound: rounded(Some(element.bound.0)).unwrap_or_default(),
             ..element.clone()
         };
+        let is_lost = result.miss() == Some(Miss::NonFinite);
+        let unless_lost = |error| if is_lost { Some(f64::INFINITY) } else { error };
         let log = |log: &Log| Log {
             path: log.path.clone(),
             tail: clipped(&without_colours(&log.tail), LONGEST_LOG),
@@ -155,8 +160,8 @@ impl<'a> Full<'a> {
             missed: result.missed,
             open: result.open,
             span: result.miss_span.map(|span| span.to_string()),
-            max_abs: rounded(result.metrics.max_abs),
-            max_rel: rounded(result.metrics.max_rel),
+            max_abs: rounded(unless_lost(result.metrics.max_abs)),
+            max_rel: rounded(unless_lost(result.metrics.max_rel)),
             bound_used: rounded(result.metrics.bound_used),
             vendor_cosine: result.vendor_cosine,
             notes: &result.notes,
@@ -164,6 +169,9 @@ impl<'a> Full<'a> {
             log: result.log.as_ref().map(log),
             plot: result.plot.as_ref(),
             breakdown: result.plot.as_ref().and_then(|plot| plot.curve.as_ref()?.breakdown()),
+            leads: (result.diagnosis.leads.iter().filter(|it| !it.weak && !it.evidence.is_empty()))
+                .map(|lead| lead.evidence.as_str())
+                .collect(),
         }
     }
 }

@@ -10,15 +10,17 @@ use opgauge_results::{CaseResult, Run, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::details::CASES_PER_CHUNK;
+use super::details::{CASES_PER_CHUNK, Kept};
 use super::figures::{Shown, rounded};
-use crate::accuracy::{self, Totals};
-use crate::findings::Finding;
+use super::versions;
+use crate::accuracy::{self, Figures, Totals};
+use crate::finding::{self, Listed};
 use crate::support::{Matrix, type_name};
-use crate::table::{Subject, Table, WORST_FIRST, is_answer, rank};
+use crate::table::{Subject, Table, Tally, WORST_FIRST, rank};
 use crate::text::{clipped, printable};
 
 const LONGEST_MESSAGE: usize = 400;
+const LONGEST_SEARCHED: usize = 4_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,8 +31,8 @@ pub struct Index<'a> {
     dtypes: Vec<&'static str>,
     subjects: Vec<Value>,
     backends: Vec<Value>,
-    lineages: Vec<Vec<usize>>,
-    totals: Vec<Value>,
+    lineages: Vec<versions::Lineage>,
+    totals: Value,
     findings: Vec<Value>,
     support: Vec<SupportCell>,
     accuracy: Vec<Compared>,
@@ -41,8 +43,8 @@ pub struct Index<'a> {
     cases_per_chunk: usize,
 }
 
-/// `[backend, subject, opset, type, status, share]`.
-type SupportCell = (usize, usize, i64, usize, usize, Option<(usize, usize)>);
+/// `[backend, subject, opset, type, tally]`.
+type SupportCell = (usize, usize, i64, usize, Tally);
 
 #[derive(Default, Serialize)]
 struct Cases<'a> {
@@ -58,31 +60,38 @@ struct Cases<'a> {
 struct Results {
     status: Vec<Option<usize>>,
     ulp: Vec<Option<Real>>,
-    /// The backend's own words, for search.
+    /// The backend's own words, or the judge's.
     message: Vec<usize>,
+    /// The rest of what its page says in words, for search.
+    more: Vec<usize>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Compared {
     subject: usize,
     dtype: usize,
     cases: usize,
-    /// `[answered, worst, median]`, by backend.
-    cells: Vec<(usize, Shown, Shown)>,
+    common: usize,
+    with_bits: usize,
+    /// By backend.
+    cells: Vec<Cell>,
 }
+
+/// `[answered, missed, on the CPU, worst, median, right, total bits]`.
+type Cell = (usize, usize, usize, Shown, Shown, usize, f32);
 
 /// Numbers each distinct text.
 #[derive(Default)]
-struct Texts<'a> {
-    numbers: HashMap<&'a str, usize>,
+struct Texts {
+    numbers: HashMap<String, usize>,
     all: Vec<String>,
 }
 
-impl<'a> Texts<'a> {
-    fn number(&mut self, text: Option<&'a str>) -> usize {
-        let text = text.unwrap_or_default();
-        *self.numbers.entry(text).or_insert_with(|| {
-            self.all.push(line(text));
+impl Texts {
+    fn number(&mut self, text: String) -> usize {
+        *self.numbers.entry(text).or_insert_with_key(|text| {
+            self.all.push(text.clone());
             self.all.len() - 1
         })
     }
@@ -111,12 +120,11 @@ impl<'a> Axes<'a> {
 }
 
 impl<'a> Index<'a> {
-    pub fn new(table: &'a Table, findings: &[Finding], matrices: &[Matrix]) -> Self {
+    pub fn new(table: &'a Table, findings: &[Listed], matrices: &[Matrix], kept: &Kept) -> Self {
         let axes = Axes::new(table);
         let mut texts = Texts::default();
         let backends = 0..table.run.backends.len();
         let subject = |s: &&Subject| json!({ "name": s.name(), "isGraph": s.is_graph() });
-        let totals = [Totals::overall(table)].into_iter().chain(Totals::by_type(table));
         Self {
             run: table.run.without_results(),
             gaps: table.run.gaps().iter().map(|gap| line(&gap.to_string())).collect(),
@@ -124,13 +132,13 @@ impl<'a> Index<'a> {
             dtypes: axes.dtypes.iter().map(|dtype| type_name(*dtype)).collect(),
             subjects: axes.subjects.iter().map(subject).collect(),
             backends: backends.clone().map(|backend| backend_facts(table, backend)).collect(),
-            lineages: accuracy::lineages(table),
-            totals: totals.map(totals_facts).collect(),
-            findings: findings.iter().map(|finding| finding_facts(table, finding)).collect(),
+            lineages: versions::lineages(table, findings),
+            totals: totals_facts(Totals::of(table)),
+            findings: findings.iter().map(finding_facts).collect(),
             support: support_cells(&axes, matrices),
             accuracy: accuracy::compare(table).iter().map(|row| compared(&axes, row)).collect(),
             cases: cases(table, &axes, &mut texts),
-            results: backends.map(|backend| results(table, backend, &mut texts)).collect(),
+            results: backends.map(|backend| results(table, backend, kept, &mut texts)).collect(),
             texts: texts.all,
             cases_per_chunk: CASES_PER_CHUNK,
         }
@@ -148,35 +156,28 @@ fn backend_facts(table: &Table, backend: usize) -> Value {
 
 fn totals_facts(totals: Totals) -> Value {
     let scores = totals.scores.into_iter().map(|score| {
-        score.map(|score| {
-            json!({
-                "right": score.right,
-                "passed": score.passed,
-                "meanBits": rounded(score.mean_bits),
-                "shared": Shown::from(score.shared),
-            })
-        })
+        score.map(|it| json!({ "right": it.right, "placed": it.placed, "fallbacks": it.fallbacks }))
     });
-    json!({
-        "dtype": totals.dtype,
-        "cases": totals.cases,
-        "shared": totals.shared,
-        "scores": scores.collect::<Vec<_>>(),
-    })
+    json!({ "cases": totals.cases, "scores": scores.collect::<Vec<_>>() })
 }
 
-fn finding_facts(table: &Table, finding: &Finding) -> Value {
+fn finding_facts(finding: &Listed) -> Value {
     json!({
+        "id": finding.id,
         "backend": finding.backend,
+        "kind": finding.kind,
+        "harm": finding.harm(),
         "status": finding.status,
-        "subjects": finding.subjects,
-        "inPart": finding.in_part,
-        "title": line(&finding.title(table)),
-        "scope": line(&finding.scope(table)),
-        "evidence": finding.evidence(table).as_deref().map(line),
-        "advice": finding.advice(table).as_deref().map(line),
+        "label": finding::label(finding),
+        "ops": finding.ops,
+        "title": line(&finding.title),
+        "scope": line(&finding.scope()),
+        "observation": finding.observation().as_deref().map(line),
+        "evidence": finding.account.evidence.iter().map(|it| line(it)).collect::<Vec<_>>(),
+        "hint": finding.example.hint.as_deref().map(line),
+        "reproduce": finding.account.reproduce,
         "cases": finding.rows,
-        "example": finding.example,
+        "example": finding.example_row,
     })
 }
 
@@ -186,7 +187,7 @@ fn support_cells(axes: &Axes, matrices: &[Matrix]) -> Vec<SupportCell> {
         for ((subject, opset), line) in matrix {
             cells.extend(line.iter().map(|(dtype, cell)| {
                 let (subject, dtype) = (axes.subject(subject), axes.dtype(*dtype));
-                (backend, subject, *opset, dtype, rank(cell.status()), cell.share())
+                (backend, subject, *opset, dtype, cell.tally)
             }));
         }
     }
@@ -194,35 +195,54 @@ fn support_cells(axes: &Axes, matrices: &[Matrix]) -> Vec<SupportCell> {
 }
 
 fn compared(axes: &Axes, row: &accuracy::Comparison) -> Compared {
-    let cells = row.cells.iter().map(|cell| (cell.answered, cell.worst.into(), cell.median.into()));
+    let cells = row.cells.iter().map(|it| {
+        let (worst, median) = (it.worst.into(), it.median.into());
+        (it.answered, it.missed, it.on_cpu, worst, median, it.right, it.total_bits as f32)
+    });
     Compared {
         subject: axes.subject(row.subject),
         dtype: axes.dtype(row.dtype),
         cases: row.cases,
+        common: row.common,
+        with_bits: row.with_bits,
         cells: cells.collect(),
     }
 }
 
-fn cases<'a>(table: &'a Table, axes: &Axes, texts: &mut Texts<'a>) -> Cases<'a> {
+fn cases<'a>(table: &'a Table, axes: &Axes, texts: &mut Texts) -> Cases<'a> {
     let mut cases = Cases::default();
     for row in &table.rows {
         cases.id.push(&row.case.case);
         cases.subject.push(axes.subject(&row.subject));
         cases.dtype.push(axes.dtype(row.case.dtype));
         cases.opset.push(row.case.opset);
-        cases.why.push(texts.number(row.case.why.as_deref()));
+        cases.why.push(texts.number(line(row.case.why.as_deref().unwrap_or_default())));
     }
     cases
 }
 
-fn results<'a>(table: &'a Table, backend: usize, texts: &mut Texts<'a>) -> Results {
+fn results(table: &Table, backend: usize, kept: &Kept, texts: &mut Texts) -> Results {
     let mut results = Results::default();
-    for row in &table.rows {
-        let result: Option<&CaseResult> = row.results[backend];
-        let unanswered = result.filter(|result| !is_answer(*result.status));
+    for (at, row) in table.rows.iter().enumerate() {
+        let result = row.results[backend];
+        let figures = result.map(|result| Figures::of(result, &table.run.backends[backend]));
+        let message = result.and_then(|result| result.message.as_deref());
         results.status.push(result.map(|result| rank(*result.status)));
-        results.ulp.push(rounded(result.and_then(|result| result.metrics.max_ulp)));
-        results.message.push(texts.number(unanswered.and_then(|result| result.message.as_deref())));
+        results.ulp.push(rounded(figures.and_then(|figures| figures.ulp)));
+        results
+            .message
+            .push(texts.number(printable(&clipped(message.unwrap_or_default(), LONGEST_SEARCHED))));
+        let more = result.map(|result| further_text(result, kept.has(at, backend)));
+        results.more.push(texts.number(more.unwrap_or_default()));
     }
     results
+}
+
+fn further_text(result: &CaseResult, in_full: bool) -> String {
+    let nodes = result.nodes.iter().flat_map(|node| &node.attributes);
+    let leads = result.diagnosis.leads.iter().filter(|it| !it.weak).map(|lead| &lead.evidence);
+    let details =
+        nodes.chain(&result.notes).chain(leads).chain(result.log.iter().map(|it| &it.tail));
+    let texts = result.hint.iter().chain(details.filter(|_| in_full));
+    printable(&texts.map(|text| clipped(text, LONGEST_SEARCHED)).collect::<Vec<_>>().join("\n"))
 }

@@ -4,11 +4,12 @@ mod details;
 mod figures;
 mod index;
 pub mod page;
+mod versions;
 
 use crate::support::Matrix;
 use crate::table::Table;
 use crate::text::{list, without_colours};
-use crate::{findings, terminal};
+use crate::{finding, terminal};
 use page::{Packed, Page};
 
 const STYLES: [&str; 3] = [
@@ -19,8 +20,8 @@ const STYLES: [&str; 3] = [
 
 const SCRIPTS: [&str; 14] = [
     include_str!("../../page/report/data.js"),
-    include_str!("../../page/report/route.js"),
-    include_str!("../../page/report/widgets.js"),
+    include_str!("../../page/report/links.js"),
+    include_str!("../../page/report/badges.js"),
     include_str!("../../page/report/filters.js"),
     include_str!("../../page/report/overview.js"),
     include_str!("../../page/report/findings.js"),
@@ -35,9 +36,10 @@ const SCRIPTS: [&str; 14] = [
 ];
 
 pub fn report(table: &Table, matrices: &[Matrix]) -> String {
-    let findings = findings::find(table);
+    let findings = finding::listed(table);
     let kept = details::Kept::choose(table, &findings);
-    let mut data = vec![Packed::new("index", &index::Index::new(table, &findings, matrices))];
+    let mut data =
+        vec![Packed::new("index", &index::Index::new(table, &findings, matrices, &kept))];
     data.extend(details::pack(table, &kept));
     let backends = table.run.backends.iter().map(|backend| &backend.id);
     Page {

@@ -1,7 +1,8 @@
 //! The shell of a self-contained page: shared styles and scripts, embedded data, and a policy that
 //! forbids every request.
 //!
-//! Any page built on it can call `chart` (page/chart.js) and read its data with `unpack`.
+//! Any page built on it can read its data with `unpack`, and use the addresses (page/route.js), the
+//! tables and menus (page/widgets.js) and the charts (page/chart.js).
 
 use std::io::Write;
 
@@ -17,12 +18,17 @@ use crate::text::html;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; \
     img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
 
-const SHARED_STYLES: [&str; 2] =
-    [include_str!("../../page/base.css"), include_str!("../../page/chart.css")];
+const SHARED_STYLES: [&str; 3] = [
+    include_str!("../../page/base.css"),
+    include_str!("../../page/widgets.css"),
+    include_str!("../../page/chart.css"),
+];
 
-const SHARED_SCRIPTS: [&str; 4] = [
+const SHARED_SCRIPTS: [&str; 6] = [
     include_str!("../../page/dom.js"),
     include_str!("../../page/format.js"),
+    include_str!("../../page/route.js"),
+    include_str!("../../page/widgets.js"),
     include_str!("../../page/scales.js"),
     include_str!("../../page/chart.js"),
 ];
@@ -34,7 +40,7 @@ pub struct Page<'a> {
     pub plain_text: &'a str,
     /// Added to the shared styles.
     pub styles: &'a [&'a str],
-    /// Run in order after the shared scripts, as one module, so that they share their names.
+    /// Run in order after the shared scripts, in one block, so that they share their names.
     pub scripts: &'a [&'a str],
     pub data: Vec<Packed>,
 }
@@ -51,7 +57,7 @@ impl Page<'_> {
             styles = [&SHARED_STYLES, self.styles].concat().join("\n"),
             plain_text = html(self.plain_text),
             data = data.collect::<String>(),
-            scripts = [&SHARED_SCRIPTS, self.scripts].concat().join("\n"),
+            scripts = [&SHARED_SCRIPTS[..], &["{"], self.scripts, &["}"]].concat().join("\n"),
         )
     }
 }

@@ -1,9 +1,9 @@
 //! That totals compare like with like.
 
-use opgauge_results::Status::{self, Error, Pass, Skipped, Unsupported, Wrong};
+use opgauge_results::Status::{self, Error, Fallback, Pass, Skipped, Unsupported, Wrong};
 use opgauge_results::{CaseResult, Metrics, Placement};
 
-use super::{result, run};
+use super::{element, result, run};
 use crate::accuracy::{Totals, compare, lineages};
 use crate::table::Table;
 
@@ -21,13 +21,35 @@ fn refusing_its_worst_operator_does_not_improve_a_backend() {
             answer("Cos/11/f32/x", "b", Pass, 1.0, 22.0),
             answer("Sin/11/f32/x", "b", Pass, 1.0, 22.0),
         ]);
-        let totals = Totals::by_type(&Table::new(&run)).remove(0);
-        let score = totals.scores[0].as_ref().unwrap();
-        (score.right, totals.cases, score.mean_bits.unwrap(), totals.shared)
+        let table = Table::new(&run);
+        let (totals, rows) = (Totals::of(&table), compare(&table));
+        let bits: f64 = rows.iter().map(|row| row.cells[0].total_bits).sum();
+        (totals.scores[0].as_ref().unwrap().right, totals.cases, bits)
     };
-    assert_eq!(score(answer("Sin/11/f32/x", "a", Wrong, 1e6, 4.0)), (1, 2, 13.0, 2));
-    assert_eq!(score(result("Sin/11/f32/x", "a", Unsupported)), (1, 2, 11.0, 1));
-    assert_eq!(score(result("Sin/11/f32/x", "a", Error)), (1, 2, 11.0, 1));
+    assert_eq!(score(answer("Sin/11/f32/x", "a", Wrong, 1e6, 4.0)), (1, 2, 26.0));
+    assert_eq!(score(result("Sin/11/f32/x", "a", Unsupported)), (1, 2, 22.0));
+    assert_eq!(score(result("Sin/11/f32/x", "a", Error)), (1, 2, 22.0));
+    assert_eq!(score(answer("Sin/11/f32/x", "a", Fallback, 0.5, 24.0)), (1, 2, 22.0));
+}
+
+#[test]
+fn a_wrong_infinity_is_the_worst_of_errors() {
+    let overflow = CaseResult {
+        worst: vec![element("1e30", "69.8", "inf")],
+        ..answer("Asinh/11/f32/x", "a", Wrong, 0.5, 23.9)
+    };
+    let run = run([overflow, answer("Asinh/11/f32/x", "b", Pass, 2.0, 22.0)]);
+    let table = Table::new(&run);
+    let worst = compare(&table)[0].cells[0].worst;
+    assert_eq!((worst.ulp, worst.bits), (Some(f64::INFINITY), Some(0.0)));
+    assert_eq!((worst.cosine, worst.sqnr_db), (Some(f64::NEG_INFINITY), Some(f64::NEG_INFINITY)));
+}
+
+#[test]
+fn an_ulp_of_f16_is_many_of_f32() {
+    let mut run = run([answer("Sin/11/f32/x", "npu", Pass, 0.5, 10.5)]);
+    run.backends[0].profile = "half".to_owned();
+    assert_eq!(compare(&Table::new(&run))[0].cells[0].worst.ulp, Some(4096.0));
 }
 
 #[test]
@@ -39,7 +61,7 @@ fn a_case_that_one_backend_was_not_given_counts_for_none() {
         result("Sin/11/f32/ours-to-blame", "b", Skipped),
         result("Sin/11/f32/only-here", "a", Pass),
     ]);
-    let totals = Totals::overall(&Table::new(&run));
+    let totals = Totals::of(&Table::new(&run));
     assert_eq!((totals.cases, totals.scores[0].as_ref().unwrap().right), (1, 1));
 }
 
@@ -63,9 +85,9 @@ fn a_pass_from_an_unknown_place_is_not_on_the_device() {
     let unplaced =
         CaseResult { placement: Placement::Unknown, ..result("Sin/11/f32/x", "a", Pass) };
     let run = run([unplaced, result("Sin/11/f32/y", "a", Pass)]);
-    let totals = Totals::overall(&Table::new(&run));
+    let totals = Totals::of(&Table::new(&run));
     let score = totals.scores[0].as_ref().unwrap();
-    assert_eq!((score.right, score.passed), (2, 1));
+    assert_eq!((score.right, score.placed), (2, 1));
 }
 
 #[test]

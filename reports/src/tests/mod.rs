@@ -2,7 +2,6 @@
 
 mod accuracy;
 mod files;
-mod findings;
 mod terminal;
 
 use opgauge_results::{BackendRecord, CaseResult, Element, Placement, Run, Status, Value};
@@ -17,6 +16,7 @@ fn result(case: &str, backend: &str, status: Status) -> CaseResult {
     result.dtype = Some(parts[2].parse().unwrap());
     if matches!(status, Status::Wrong | Status::Imprecise) {
         result.worst = vec![element("2.5", "2", "3")];
+        result.missed = 1;
     }
     result
 }

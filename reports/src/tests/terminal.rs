@@ -12,18 +12,22 @@ fn plain(run: &Run) -> String {
 }
 
 #[test]
-fn a_finding_comes_with_its_evidence_and_the_command_to_rerun_it() {
+fn a_finding_comes_with_its_evidence_and_the_command_for_its_reproducer() {
     let text = plain(&run([
         result("Round/11/f32/ties", "mnn@3.6.1", Wrong),
         result("Sin/11/f32/x", "mnn@3.6.1", Pass),
     ]));
     let lines: Vec<String> =
         text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(
-        lines[..3],
-        ["mnn@3.6.1", "wrong Round is wrong 1 case · f32 · opset 11", "2.5 gives 3, not 2"]
+    let heading = "wrong Round: wrong values (cause unknown) ";
+    assert!(
+        lines[1].starts_with(heading) && lines[1].ends_with("1 case · f32 · opset 11"),
+        "{text}"
     );
-    assert!(lines[3].starts_with("opgauge run Round/11/f32/ties --backend mnn@3.6.1"), "{text}");
+    assert_eq!(lines[2], "2.5 gives 3, not 2");
+    let id = &lines[1][heading.len()..][..8];
+    let command = format!("opgauge shrink Round/11/f32/ties --backend mnn@3.6.1 --finding {id}");
+    assert!(lines[3].starts_with(&command), "{text}");
     assert_eq!(lines[5..], ["backend cases pass wrong", "mnn@3.6.1 2 1 1"]);
 }
 

@@ -1,6 +1,7 @@
 """The loop that answers the supervisor's requests with a toolchain."""
 
 import gc
+import mmap
 import os
 import signal
 import sys
@@ -16,6 +17,14 @@ from .tensors import Tensor
 
 PROTOCOL = 1
 _CPU_KEYS = ("model name", "flags", "Features", "CPU part")
+_TALKING, _WORKING, _UNLOADED = range(3)
+#: The signals by which a toolchain's own faults end it, in the supervisor's words.
+_CRASHES: Dict[int, str] = {
+    signal.SIGSEGV: "SIGSEGV (segmentation fault)",
+    signal.SIGABRT: "SIGABRT (abort)",
+    signal.SIGBUS: "SIGBUS (bus error)",
+    signal.SIGFPE: "SIGFPE (arithmetic fault)",
+}
 
 #: A loaded model: from inputs in the order of `job.inputs` to outputs in that of `job.outputs`.
 Model = Callable[[List[Tensor]], Sequence[Tensor]]
@@ -111,14 +120,24 @@ def _machine() -> Header:
     return {"os": os.uname().sysname, "arch": os.uname().machine, "cpuinfo": "".join(lines)}
 
 
-def _serve_model(channel: Channel, toolchain: Toolchain, load: Header, blobs: List[Any]) -> None:
-    """Answers a `load` request and every `run` up to the `unload` that always follows."""
+def _serve_model(
+    channel: Channel,
+    toolchain: Toolchain,
+    load: Header,
+    blobs: List[Any],
+    enter: Callable[[int], None] = lambda phase: None,
+) -> None:
+    """Answers a `load` request and every `run` up to the `unload` that always follows.
+
+    `enter` is told each phase as it begins.
+    """
     job = Job(channel, load, blobs)
     server = os.getpid()
 
     def answer(work: Callable[[], Sequence[Tensor]]) -> None:
         start = time.perf_counter()
         data: List[Any] = []
+        enter(_WORKING)
         try:
             encoded = [encode(tensor) for tensor in work()]
             reply: Header = {"type": "done", "outputs": [header for header, _ in encoded]}
@@ -127,6 +146,7 @@ def _serve_model(channel: Channel, toolchain: Toolchain, load: Header, blobs: Li
             reply = _failure(error)
         if os.getpid() != server:
             os._exit(0)  # The toolchain forked, and its child has returned here too.
+        enter(_TALKING)
         channel.send(dict(reply, seconds=time.perf_counter() - start, **job.take_report()), data)
 
     loaded: List[Model] = []
@@ -142,6 +162,7 @@ def _serve_model(channel: Channel, toolchain: Toolchain, load: Header, blobs: Li
             break
         inputs = [decode(header, blob) for header, blob in zip(request["inputs"], blobs)]
         answer(lambda: loaded[0](inputs))  # noqa: B023
+    enter(_UNLOADED)
     loaded.clear()
     job.close()
 
@@ -149,17 +170,33 @@ def _serve_model(channel: Channel, toolchain: Toolchain, load: Header, blobs: Li
 def _serve_model_in_fork(
     channel: Channel, toolchain: Toolchain, load: Header, blobs: List[Any]
 ) -> None:
-    """The same in a child process, whose death this one repeats for the supervisor to see."""
+    """The same in a child process.
+
+    If the toolchain crashes there, this process says so and lives on. A death after `unload` is
+    passed over, since it would count against the next model. Any other is repeated here for the
+    supervisor to see.
+    """
+    shared = mmap.mmap(-1, 1)
     child = os.fork()
     if child == 0:
         try:
-            _serve_model(channel, toolchain, load, blobs)
+            _serve_model(channel, toolchain, load, blobs, lambda it: shared.__setitem__(0, it))
             os._exit(0)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(1)
     _, status = os.waitpid(child, 0)
+    with shared:
+        phase = shared[0]
+    if phase == _UNLOADED:
+        return
+    crash = _CRASHES.get(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else None
+    if crash and phase == _WORKING:
+        message = f"the process was killed by {crash}"
+        channel.send({"type": "failed", "kind": "crash", "message": message})
+        channel.receive()  # The `unload` that follows every failure.
+        return
     if os.WIFSIGNALED(status):
         if os.WTERMSIG(status) != signal.SIGKILL:
             signal.signal(os.WTERMSIG(status), signal.SIG_DFL)

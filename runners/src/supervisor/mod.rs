@@ -58,7 +58,9 @@ impl Runner {
             let (outcome, lost) = match started {
                 Ok(mut session) => {
                     let outcome = session.run(job);
-                    let died = outcome.failure_kind() == Some(FailureKind::Crash);
+                    // Where no model leaves a mark, a crash that was reported was that of a fork.
+                    let died = outcome.failure_kind() == Some(FailureKind::Crash)
+                        && !self.backend.manifest().errors_stand;
                     let lost = session.lost;
                     self.session = (!session.broken && !died).then_some(session);
                     (outcome, lost)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, bail};
-use opgauge_engine::{OutDir, diagnose};
+use opgauge_engine::{OutDir, add_controls, cases_of, diagnose};
 use opgauge_results::explore::Exploration;
 use opgauge_results::{Gap, JOURNAL_FILE, Run, history, merge_shards};
 
@@ -38,7 +38,7 @@ pub fn execute(args: Args) -> Ending {
         return explore::merge(&args.runs, &args.out, &args.gate.on_findings()?);
     }
     let gate = args.gate.prepare()?;
-    OutDir::claim(&args.out)?;
+    OutDir::claim(&args.out)?.refuse_exploration()?;
     let parts: Result<Vec<Run>, _> = args.runs.iter().map(|path| Run::read(path)).collect();
     let parts = parts.into_diagnostic()?;
     if args.out.join(JOURNAL_FILE).exists() && parts != Vec::from_iter(Run::read(&args.out).ok()) {
@@ -47,8 +47,21 @@ pub fn execute(args: Args) -> Ending {
 
     let shards_given = parts.iter().filter(|part| part.shards.is_some()).count();
     let mut runs = merge_shards(parts);
-    if shards_given > 1 {
-        runs.iter_mut().for_each(diagnose);
+    for run in &mut runs {
+        // A history has been diagnosed, run by run.
+        let is_history = run.backends.iter().any(|backend| backend.origin.is_some());
+        if shards_given > 1 && !is_history {
+            // Each shard could put its leads only to its own passing cases.
+            if let Some(cases) = cases_of(run) {
+                add_controls(run, &cases);
+            }
+            diagnose(run);
+        } else if !is_history && run.results.iter().all(|result| result.finding.is_none()) {
+            // It is from before findings were stored, and its hints were partly guesses.
+            let traits: Vec<_> = run.backends.iter().map(|it| it.traits.clone()).collect();
+            diagnose(run);
+            run.backends.iter_mut().zip(traits).for_each(|(it, traits)| it.traits = traits);
+        }
     }
     if runs.iter().filter(|run| run.shards.is_some()).count() > 1 {
         console::note(

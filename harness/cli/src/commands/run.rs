@@ -1,7 +1,6 @@
 //! `opgauge run`: measures a selection on some backends, writes the reports and applies the gates.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::thread;
 
 use miette::{IntoDiagnostic, bail};
@@ -36,6 +35,9 @@ pub struct Args {
     /// Measure each failure up to N more times to see if it is flaky [default: 2 under a gate, else 0].
     #[arg(long, value_name = "N")]
     reruns: Option<u32>,
+    /// Do not diagnose failures by experiment. It is quicker, and findings then say less.
+    #[arg(long)]
+    no_experiments: bool,
     #[command(flatten)]
     gate: GateArgs,
     #[command(flatten)]
@@ -56,7 +58,7 @@ pub fn execute(args: Args) -> Ending {
             "built-in cases have no stored outputs"
         );
     }
-    let gate = Arc::new(args.gate.prepare()?);
+    let gate = args.gate.prepare()?;
     let targets = args.backends.iter().map(|spec| args.judging.target(spec));
     let targets = targets.collect::<Result<Vec<_>, _>>()?;
     let out = OutDir::claim(&args.out)?;
@@ -113,17 +115,10 @@ impl Args {
         }
     }
 
-    fn settings(&self, gate: &Arc<Gate>, run: &Run) -> Settings {
-        let (gate, run) = (Arc::clone(gate), run.without_results());
+    fn settings(&self, gate: &Gate, run: &Run) -> Settings {
         let reruns = match gate.is_active() {
-            true => Reruns {
-                count: self.reruns.unwrap_or(Reruns::UNDER_A_GATE),
-                when: Arc::new(move |result| gate.is_surprise(&run, result)),
-            },
-            false => Reruns {
-                count: self.reruns.unwrap_or(0),
-                when: Arc::new(|result| result.status.is_failure()),
-            },
+            true => Reruns::under(gate.rule(), run, self.reruns.unwrap_or(Reruns::UNDER_A_GATE)),
+            false => Reruns::of_failures(self.reruns.unwrap_or(0)),
         };
         let expect = match self.expect {
             Some(Source::Stored) => Expect::Stored,
@@ -133,6 +128,7 @@ impl Args {
             expect,
             timeout: self.judging.timeout(),
             reruns: Some(reruns),
+            experiments: !self.no_experiments,
             ..Settings::default()
         }
     }

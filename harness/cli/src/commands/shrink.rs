@@ -5,17 +5,18 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use miette::bail;
+use opgauge_engine::Target;
 use opgauge_model::{Bench, Subject, shrink};
 use opgauge_onnx::folder::{self, MODEL_FILE};
 use opgauge_reports::shrink::{bug_report, summary};
 use opgauge_results::shrink::Size;
 
 use super::model::{FeedArgs, report};
-use crate::console;
 use crate::exit::{Ending, Exit};
 use crate::interrupt::Interrupt;
 use crate::judging::{JudgingArgs, seconds};
 use crate::select::OneCaseArgs;
+use crate::{console, ticket};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +35,9 @@ pub struct Args {
     /// Stop searching after this long, and write the smallest model so far.
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time: Option<Duration>,
+    /// The id of the case's finding. The bug report then opens with it, and with its diagnosis.
+    #[arg(long, value_name = "ID")]
+    finding: Option<String>,
     /// Where to write the reproducer.
     #[arg(long, value_name = "DIR", default_value = "opgauge-out")]
     out: PathBuf,
@@ -46,6 +50,7 @@ pub fn execute(mut args: Args) -> Ending {
     let ledger = shrink::claim(&args.out, &subject.path)?;
     let target = args.judging.as_it_computes(target)?;
     let bench = Bench { target: &target, timeout: args.judging.timeout() };
+    let heading = args.ticket_heading(&target)?;
     let interrupt = Interrupt::watch()?;
     let is_interrupted = || interrupt.requested().load(Ordering::SeqCst);
     let stop = || is_interrupted() || args.time.is_some_and(|time| start.elapsed() >= time);
@@ -56,13 +61,19 @@ pub fn execute(mut args: Args) -> Ending {
     };
     let reproducer = shrink::shrink(&subject, bench, &stop, &progress);
     bar.finish_and_clear();
-    let shrunk = reproducer.map_err(report)?.write(&target, ledger, bug_report)?;
+    let shrunk =
+        reproducer.map_err(report)?.write(&target, ledger, |it| heading + &bug_report(it))?;
     console::print(summary(&shrunk))?;
     console::print(format!("Reproducer: {}", args.out.display()))?;
     Ok(if is_interrupted() { interrupt.exit() } else { Exit::Finished })
 }
 
 impl Args {
+    fn ticket_heading(&self, target: &Target) -> miette::Result<String> {
+        let Some(id) = &self.finding else { return Ok(String::new()) };
+        ticket::heading(id, &self.case.case(&self.subject)?, target, self.judging.timeout())
+    }
+
     fn subject(&mut self) -> miette::Result<Subject> {
         let path = Path::new(&self.subject);
         let has_data = !(self.feed.inputs.is_empty() && self.feed.shape.is_empty());

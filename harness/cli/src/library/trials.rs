@@ -52,14 +52,12 @@ impl Bench {
             None => Baseline::default(),
         }));
         let header = Arc::new(opgauge_engine::start_run(&suite.selection));
-        let (rule, run) = (Arc::clone(&gate), Arc::clone(&header));
-        let when = Arc::new(move |result: &CaseResult| rule.rule(&run, result).fails());
         Ok(Arc::new(Self {
             prefix: format!("{name}::"),
             target: Target::new(backend, profile.as_ref()).map_err(Error::new)?,
             settings: Settings {
                 timeout: suite.timeout.unwrap_or(Settings::DEFAULT_TIMEOUT),
-                reruns: Some(Reruns { count: Reruns::UNDER_A_GATE, when }),
+                reruns: Some(Reruns::under(&gate, &header, Reruns::UNDER_A_GATE)),
                 ..Settings::default()
             },
             suite,

@@ -9,6 +9,7 @@ mod narrow_sums;
 mod placement;
 mod prepare;
 mod readings;
+mod reruns;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,8 +19,9 @@ use opgauge_results::{CaseResult, Status, Timings};
 use opgauge_runners::{Job, Outcome};
 
 use crate::turns::Turns;
-use crate::{CaseError, Rule, Target};
+use crate::{CaseError, Rule, Target, experiments};
 pub use prepare::{Check, Expect, Obstacle};
+pub use reruns::Reruns;
 
 /// How cases are checked.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Settings {
     pub keep_loaded: bool,
     /// Takes a failure as it comes, for a caller that confirms only those that matter.
     pub hasty: bool,
+    /// Diagnoses each failure by experiment.
+    pub experiments: bool,
 }
 
 impl Settings {
@@ -49,20 +53,9 @@ impl Default for Settings {
             turns: None,
             keep_loaded: false,
             hasty: false,
+            experiments: false,
         }
     }
-}
-
-/// Which results are measured again to see whether they are flaky, and how often.
-#[derive(Clone)]
-pub struct Reruns {
-    pub count: u32,
-    pub when: Arc<dyn Fn(&CaseResult) -> bool + Send + Sync>,
-}
-
-impl Reruns {
-    /// How often a result that would fail a gate is measured again.
-    pub const UNDER_A_GATE: u32 = 2;
 }
 
 /// A result, and what the backend gave and printed for it.
@@ -135,19 +128,21 @@ impl Check {
     /// unavailable, and is final.
     pub fn run(&self, target: &Target, settings: &Settings) -> Result<Checked, String> {
         let mut first = self.once(target, settings)?;
-        let result = &mut first.result;
-        // The supervisor has already waited for a second timeout.
-        let reruns = settings.reruns.as_ref().filter(|_| result.status != Status::Timeout);
-        let count = reruns.filter(|reruns| (reruns.when)(result)).map_or(0, |reruns| reruns.count);
-        for again in (0..count).map_while(|_| self.once(target, settings).ok()) {
-            result.flaky.extend(again.result.statuses());
-            result.flaky.retain(|&other| result.status != other);
-            if result.is_flaky() {
-                break;
+        if let Some(reruns) = &settings.reruns {
+            // A new process has confirmed that crash already.
+            let hasty = settings.hasty || first.result.status == Status::Crash;
+            let settings = Settings { hasty, ..settings.clone() };
+            reruns.measure_again(&mut first, target, || self.once(target, &settings).ok());
+        }
+        if settings.experiments && settings.expect == Expect::Reference {
+            let clock = Instant::now();
+            experiments::diagnose(self, &mut first, target, settings);
+            if let Some(timings) =
+                first.result.timings.as_mut().filter(|_| first.result.status.is_failure())
+            {
+                timings.experiments_s = clock.elapsed().as_secs_f64();
             }
         }
-        result.flaky.sort();
-        result.flaky.dedup();
         Ok(first)
     }
 
@@ -172,6 +167,7 @@ impl Check {
         result.timings = Some(Timings {
             backend_s: outcome.backend_time.as_secs_f64(),
             total_s: (self.preparing + clock.elapsed()).as_secs_f64(),
+            experiments_s: 0.0,
         });
         Ok(Checked { result, outcome })
     }

@@ -58,6 +58,7 @@ pub struct Check {
     inputs: Vec<Inputs>,
     expected: Vec<Vec<Expected>>,
     rule: Rule,
+    independent: bool,
 }
 
 impl Check {
@@ -104,7 +105,27 @@ impl Check {
         let model = declare_outputs(&built.model, &expected);
         let (case, preparing) = (case.clone(), clock.elapsed());
         let other_readings = other_readings.map(Arc::new);
-        Ok(Self { case, described, preparing, other_readings, model, inputs, expected, rule })
+        let independent = built.independent;
+        Ok(Self {
+            case,
+            described,
+            preparing,
+            other_readings,
+            model,
+            inputs,
+            expected,
+            rule,
+            independent,
+        })
+    }
+
+    pub(crate) fn case(&self) -> &Case {
+        &self.case
+    }
+
+    /// Whether the case's float data was drawn independently at random.
+    pub(crate) fn has_independent_data(&self) -> bool {
+        self.independent
     }
 
     /// The model as a backend gets it, with its outputs declared.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::fold::fold;
 use super::index::{Ids, Place};
-use super::{Baseline, Entry, FORMAT, Limit, Pattern, Varies};
+use super::{Baseline, Entry, FORMAT, FORMAT_WITH_ERRATIC, Limit, Pattern, Varies};
 use crate::backend::unversioned;
+use crate::findings::message::is_memory_fault;
 use crate::gate::rule;
 use crate::{CaseResult, Run, Status};
 
@@ -40,9 +41,18 @@ impl Baseline {
         let usual = measured.chain(unmeasured.usual.iter().map(String::as_str));
         let all = usual.clone().chain(unmeasured.all.iter().map(String::as_str));
         let cases = usual.collect();
-        let old = self.marking_finite(run, &cases);
-        let blessing =
-            Blessing { run, cases, all: all.collect(), contradicted: old.contradicted_by(run) };
+        let mut old = self.marking_finite(run, &cases);
+        // A process that only sometimes dies is no proof: a machine short of memory does that too.
+        let is_erratic = |result: &&CaseResult| is_memory_fault(result);
+        for result in run.results.iter().filter(is_erratic) {
+            if !old.is_erratic(&result.backend) {
+                old.erratic.push(unversioned(&result.backend));
+            }
+        }
+        let unsteady = run.results.iter().filter(|result| result.unsteady);
+        let unsteady = unsteady.filter_map(|result| result.finding.as_deref()).collect();
+        let contradicted = old.contradicted_by(run);
+        let blessing = Blessing { run, cases, all: all.collect(), contradicted, unsteady };
 
         let kept = old.entries.iter().enumerate();
         let kept = kept.flat_map(|(index, entry)| blessing.what_stands(index, entry));
@@ -55,7 +65,8 @@ impl Baseline {
             entry.cases.sort_by(|a, b| a.text.cmp(&b.text));
         }
         entries.sort_by_cached_key(|e| (e.backend.clone(), e.cases[0].text.clone()));
-        Self::new(FORMAT, self.comments.clone(), entries)
+        let format = if old.erratic.is_empty() { FORMAT } else { FORMAT_WITH_ERRATIC };
+        Self { erratic: old.erratic, ..Self::new(format, self.comments.clone(), entries) }
     }
 
     /// Adds `finite` to each pattern of which it is true throughout, so that the pattern stays whole.
@@ -84,7 +95,8 @@ impl Baseline {
         for result in &run.results {
             for place in self.places(&result.case, &result.backend, run.host_of(&result.backend)) {
                 let (entry, pattern) = self.at(place);
-                let fails = rule(result, &[(entry, pattern)], true).fails();
+                let erratic = self.is_erratic(&result.backend);
+                let fails = rule(result, &[(entry, pattern)], true, erratic).fails();
                 // An entry that varies speaks for other CPUs and runs, so this one cannot refute it.
                 if entry.varies.is_none() && (fails || pattern.limit.is_loose_for(result)) {
                     contradicted.entry((place, &result.backend)).or_default().insert(&result.case);
@@ -128,6 +140,8 @@ struct Blessing<'a> {
     /// The cases that an old pattern covered.
     all: Ids<'a>,
     contradicted: Contradicted<'a>,
+    /// The findings in which a rerun gave other wrong values.
+    unsteady: HashSet<&'a str>,
 }
 
 impl<'a> Blessing<'a> {
@@ -171,7 +185,8 @@ impl<'a> Blessing<'a> {
             let host = self.run.host_of(backend);
             let status: BTreeSet<Status> =
                 result.statuses().filter(|s| *s != Status::Pass).collect();
-            if status.is_empty() || !rule(result, &kept.known(case, backend, host), true).fails() {
+            let known = kept.known(case, backend, host);
+            if status.is_empty() || !rule(result, &known, true, old.is_erratic(backend)).fails() {
                 continue;
             }
             // The reason for a failure does not explain a skip, nor the reverse.
@@ -198,7 +213,15 @@ impl<'a> Blessing<'a> {
     }
 
     fn entry(&self, old: &Baseline, group: &Group, results: &[&CaseResult]) -> Entry {
-        let limit = |r: &CaseResult| if r.is_flaky() { Limit::default() } else { Limit::of(r) };
+        // What reads stray memory in one case of a finding may do so in the others on another night.
+        let is_noise = |r: &CaseResult| {
+            old.is_erratic(&r.backend)
+                && (r.unsteady || r.finding.as_deref().is_some_and(|id| self.unsteady.contains(id)))
+        };
+        let limit = |r: &CaseResult| match r.is_flaky() || is_noise(r) {
+            true => Limit::default(),
+            false => Limit::of(r),
+        };
         let members = results.iter().map(|result| (result.case.as_str(), limit(result))).collect();
         let was = group.was.map(|i| &old.entries[i]);
         let message = results.iter().find_map(|result| result.message.as_deref());

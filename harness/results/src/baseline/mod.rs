@@ -18,8 +18,10 @@ pub(crate) use limit::Limit;
 use crate::backend::unversioned;
 use crate::{Host, Status};
 
-/// The newest version of baselines, and the one that blessing writes.
+/// The version of baselines that blessing writes, unless a backend is erratic.
 const FORMAT: u32 = 2;
+/// The newest version, which adds the list of erratic backends.
+const FORMAT_WITH_ERRATIC: u32 = 3;
 
 /// The known deviations of one or more backends.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,9 @@ pub struct Baseline {
     format: u32,
     /// The comments at the top of the file.
     comments: Vec<String>,
+    /// Globs for the backends that corrupt or misread their memory, so that a crash may come and
+    /// go, and a wrong answer may differ from run to run.
+    erratic: Vec<String>,
     entries: Vec<Entry>,
     index: Patterns,
 }
@@ -104,7 +109,12 @@ impl Pattern {
 
 impl Baseline {
     fn new(format: u32, comments: Vec<String>, entries: Vec<Entry>) -> Self {
-        Self { format, comments, index: Patterns::new(&entries), entries }
+        Self { format, comments, erratic: Vec::new(), index: Patterns::new(&entries), entries }
+    }
+
+    /// Whether it allows for crashes that come and go on this backend.
+    pub fn is_erratic(&self, backend: &str) -> bool {
+        self.erratic.iter().any(|glob| names(glob, backend))
     }
 
     /// Whether it says which cases are `skipped` or `inconclusive`. Format 1 could not, so it
@@ -141,8 +151,13 @@ impl Baseline {
 
 impl Entry {
     fn applies(&self, backend: &str, host: Option<&Host>) -> bool {
-        let names = |glob: WildMatch| glob.matches(backend) || glob.matches(&unversioned(backend));
         let meets = |c: &CpuCondition| host.is_some_and(|host| host.has(&c.word) == c.present);
-        self.cpu.iter().all(meets) && self.backend.as_deref().map(WildMatch::new).is_none_or(names)
+        self.cpu.iter().all(meets) && self.backend.as_ref().is_none_or(|glob| names(glob, backend))
     }
+}
+
+/// Whether a glob names a backend's id, with or without its version.
+fn names(glob: &str, backend: &str) -> bool {
+    let glob = WildMatch::new(glob);
+    glob.matches(backend) || glob.matches(&unversioned(backend))
 }

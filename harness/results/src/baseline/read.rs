@@ -12,7 +12,7 @@ use toml::Spanned;
 use toml_edit::visit::{self, Visit};
 use toml_edit::{Array, DocumentMut, Item, RawString, Table, Value};
 
-use super::{Baseline, CpuCondition, Entry, FORMAT, Limit, Pattern};
+use super::{Baseline, CpuCondition, Entry, FORMAT_WITH_ERRATIC, Limit, Pattern};
 use crate::host::CPU_WORDS;
 use crate::{Error, Status};
 
@@ -20,6 +20,8 @@ use crate::{Error, Status};
 #[serde(deny_unknown_fields)]
 struct File {
     format: Option<u32>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    erratic: Vec<String>,
     #[serde(default)]
     known: Vec<Spanned<Entry>>,
 }
@@ -33,12 +35,12 @@ impl Baseline {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let text = file::read_text(path)?;
         if let Ok(Versioned { format }) = toml::from_str(&text)
-            && format > FORMAT.into()
+            && format > FORMAT_WITH_ERRATIC.into()
         {
             return Err(Error::NewerFormat {
                 path: path.to_owned(),
                 found: format,
-                newest: FORMAT,
+                newest: FORMAT_WITH_ERRATIC,
             });
         }
         let malformed = |offset: usize, message: &str| {
@@ -46,7 +48,7 @@ impl Baseline {
             let cause = format!("line {line}: {message}");
             Error::Malformed { path: path.to_owned(), kind: "baseline", cause }
         };
-        let File { format, known } = toml::from_str(&text).map_err(|error| {
+        let File { format, erratic, known } = toml::from_str(&text).map_err(|error| {
             malformed(error.span().map_or(0, |span| span.start), &suggesting(error.message()))
         })?;
         let document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
@@ -62,7 +64,7 @@ impl Baseline {
             check(&entry).map_err(|message| malformed(start, &message))?;
             entries.push(entry);
         }
-        Ok(Self::new(format.unwrap_or(1), head, entries))
+        Ok(Self { erratic, ..Self::new(format.unwrap_or(1), head, entries) })
     }
 
     /// As [`Baseline::read`], but a file that does not exist yet is an empty baseline.

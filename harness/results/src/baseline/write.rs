@@ -25,6 +25,9 @@ impl fmt::Display for Baseline {
         format.leaf_decor_mut().set_prefix(lines(&self.comments));
         let mut document = DocumentMut::new();
         document.insert_formatted(&format, value(i64::from(self.format)));
+        if !self.erratic.is_empty() {
+            document["erratic"] = value(Array::from_iter(&self.erratic));
+        }
         document["known"] = ArrayOfTables::from_iter(self.entries.iter().map(entry)).into();
         document.fmt(f)
     }

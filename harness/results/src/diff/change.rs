@@ -51,7 +51,7 @@ pub enum Detail {
 }
 
 /// `None` where nothing differs that a user would act on.
-pub(super) fn classify(old: &CaseResult, new: &CaseResult) -> Option<(ChangeKind, Option<Detail>)> {
+pub fn classify(old: &CaseResult, new: &CaseResult) -> Option<(ChangeKind, Option<Detail>)> {
     // A flaky case has not regressed unless it is worse than the worst that it gave before.
     let was_as_bad = |&status: &Status| {
         new.status == status
@@ -98,7 +98,7 @@ pub(super) fn classify(old: &CaseResult, new: &CaseResult) -> Option<(ChangeKind
 }
 
 /// From best to worst for a user: a wrong answer goes unnoticed, and the other failures do not.
-fn rank(status: Status) -> Option<u8> {
+pub(super) fn rank(status: Status) -> Option<u8> {
     match status {
         Status::Pass => Some(0),
         Status::Fallback => Some(1),
@@ -127,6 +127,7 @@ fn is_new_failure(old: Status, new: Status) -> bool {
 /// Whether a baseline blessed on the old result would find the new one worse.
 fn grew(old: &CaseResult, new: &CaseResult) -> bool {
     match same_content(old, new) {
+        true if old.unsteady || new.unsteady => false,
         true => Limit::of(old).growth(new).is_some(),
         false => new.miss() == Some(Miss::Misshapen) && old.miss() != new.miss(),
     }

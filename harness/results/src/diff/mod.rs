@@ -1,13 +1,16 @@
 //! Compares two runs, case by case.
 
 mod change;
+mod findings;
 mod warning;
 
 use std::collections::BTreeMap;
 
-pub use change::{ChangeKind, Detail};
+pub use change::{ChangeKind, Detail, classify};
+pub use findings::{Fate, Standing};
 pub use warning::Warning;
 
+use crate::findings::Finding;
 use crate::{BackendRecord, CaseResult, Gap, Run};
 
 /// What changed from one run to another.
@@ -66,6 +69,19 @@ impl<'a> Diff<'a> {
 
     pub fn count(&self, kind: ChangeKind) -> usize {
         self.changes.iter().filter(|change| change.kind == kind).count()
+    }
+
+    /// What became of the findings of each pair of backends: the new, the fixed, then the rest.
+    pub fn findings(&self) -> Vec<(Fate, Finding)> {
+        let (before, after) = (self.old.findings().findings, self.new.findings().findings);
+        let mut all = Vec::new();
+        for (old, new) in &self.pairs {
+            let later = Standing::new(self.new, &after, &new.id);
+            let fates = Standing::new(self.old, &before, &old.id).fates(&later);
+            all.extend(fates.into_iter().map(|(fate, finding)| (fate, finding.clone())));
+        }
+        all.sort_by_key(|(fate, _)| *fate);
+        all
     }
 
     fn find_gaps(&self) -> Vec<(Side, Gap)> {

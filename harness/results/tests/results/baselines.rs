@@ -78,7 +78,7 @@ fn a_mistake_is_shown_at_its_line_with_a_suggestion() {
         ("[[known]]\nstatus = 'wrong'\ncpu = 'avx521f'\ncases = 'a'", "line 3", "mean `avx512f`"),
         ("\n[[known]]\nstatus = 'pass'\ncases = 'a'", "line 2", "not a deviation"),
         ("[[knwon]]", "line 1", "mean `known`"),
-        ("format = 3\n[whatever]", "format 3", "newer opgauge"),
+        ("format = 4\n[whatever]", "format 4", "newer opgauge"),
     ];
     for (text, place, advice) in cases {
         let error = read_baseline(text).unwrap_err();
@@ -88,8 +88,11 @@ fn a_mistake_is_shown_at_its_line_with_a_suggestion() {
 
 #[test]
 fn the_stored_samples_read_and_write_back_unchanged_from_any_editor() {
-    let samples =
-        [include_str!("../samples/baseline-1.toml"), include_str!("../samples/baseline-2.toml")];
+    let samples = [
+        include_str!("../samples/baseline-1.toml"),
+        include_str!("../samples/baseline-2.toml"),
+        include_str!("../samples/baseline-3.toml"),
+    ];
     for sample in samples {
         for text in [sample.to_owned(), format!("\u{feff}{}", sample.replace('\n', "\r\n"))] {
             assert_eq!(read_baseline(text).unwrap().to_string(), sample);

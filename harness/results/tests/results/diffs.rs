@@ -147,3 +147,17 @@ fn comparing_nothing_or_losing_a_backend_is_a_gap() {
     let versions = history(vec![npu, run("npu@2", &[("a", Pass)])]);
     assert_eq!(gaps(&versions, &run("npu@3", &[("a", Pass)])), []);
 }
+
+#[test]
+fn a_finding_is_fixed_only_if_its_cases_were_measured_and_got_better() {
+    let of = |backend, statuses: &[(&str, Status)]| {
+        let mut run = run(backend, statuses);
+        run.results.iter_mut().for_each(|result| result.ops = vec![result.case.clone()]);
+        run
+    };
+    let old = of("npu@1", &[("Abs", Wrong), ("Cos", Wrong), ("Neg", Pass), ("Sin", Wrong)]);
+    let new = of("npu@2", &[("Abs", Wrong), ("Cos", Pass), ("Neg", Wrong)]);
+    let fates = Diff::between(&old, &new).findings();
+    let fates: Vec<_> = fates.iter().map(|(fate, it)| (fate.name(), &*it.example)).collect();
+    assert_eq!(fates, [("new", "Neg"), ("fixed", "Cos"), ("unchanged", "Abs")]);
+}

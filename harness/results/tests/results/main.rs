@@ -3,6 +3,7 @@
 mod baselines;
 mod blessing;
 mod diffs;
+mod erratic;
 mod merging;
 mod runs;
 mod storage;

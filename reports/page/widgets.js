@@ -1,12 +1,4 @@
-// The small parts that several views share.
-
-function glyph(status) {
-  return h(`span.glyph.${status}`, { "aria-hidden": "true" }, STATUSES[status].glyph);
-}
-
-function badge(status) {
-  return h(`span.badge.${status}`, { title: STATUSES[status].meaning }, glyph(status), status);
-}
+// The small parts that every page can use.
 
 function heading(title, remark) {
   return h("div.heading", h("h1", title), remark && h("p.muted", remark));
@@ -16,11 +8,15 @@ function card(title, ...content) {
   return h("section.card.stack", title && h("h2", title), content);
 }
 
-/** A table that scrolls sideways if it must. A heading is its content, or a `th`. */
+/** A heading is its content, or a `th`. On a phone each row becomes a block of labelled cells. */
 function table(kind, headings, rows) {
   const th = (head) => (head?.tagName === "TH" ? head : h("th", { scope: "col" }, head));
-  const content = [h("thead", h("tr", headings.map(th))), h("tbody", rows)];
-  return h("div.scroll", h(`table.${kind}`, content));
+  const [heads, body] = [headings.map(th), h("tbody", rows)];
+  const labels = heads.map((head) => head.textContent);
+  for (const row of body.rows) {
+    [...row.cells].forEach((cell, at) => at > 0 && labels[at] && (cell.dataset.label = labels[at]));
+  }
+  return h("div.scroll", h(`table.stacks.${kind}`, h("thead", h("tr", heads)), body));
 }
 
 function numberHead(...content) {
@@ -29,17 +25,6 @@ function numberHead(...content) {
 
 function rowHead(...content) {
   return h("th", { scope: "row" }, content);
-}
-
-function backendName(backend) {
-  return [backend.id, backend.simulated && [" ", h("span.tag", "simulated")]];
-}
-
-/** A name over the rest of the id, for a narrow column. */
-function backendHead(backend) {
-  const rest = backend.id.startsWith(backend.name) ? backend.id.slice(backend.name.length) : null;
-  if (rest === null) return h("b", backend.id);
-  return [h("b", backend.name), h("small.under", { title: backend.id }, rest.replace(/^[@:]/, ""))];
 }
 
 function facts(pairs) {
@@ -80,4 +65,29 @@ function command(label, text) {
   };
   const button = h("button", { onclick: copy, "aria-label": `Copy the ${label} command` }, "Copy");
   return h("div.command", h("small", label), line, button);
+}
+
+/** A menu bound to one key of the state. `options` are `[value, text]`, the default first. */
+function menu(key, label, options) {
+  const chosen = state[key] ?? "";
+  // An address may name what no option does, and the menu must still show what is in force.
+  const all = options.some(([value]) => value === chosen)
+    ? options
+    : [...options, [chosen, chosen]];
+  const onchange = ({ target }) => (location.hash = hrefWith({ [key]: target.value }));
+  const items = all.map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  const kind = chosen ? "select.set" : "select";
+  return h("label", h("small", label), h(kind, { id: `filter-${key}`, onchange }, items));
+}
+
+function searchWords() {
+  return (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+}
+
+/** Whether every word that is searched for occurs in one of the texts. */
+function searchMatches(...haystack) {
+  const text = haystack.flat(Infinity).join("\n").toLowerCase();
+  return searchWords().every((word) => text.includes(word));
 }
