@@ -43,6 +43,9 @@ pub struct Lead {
     /// It says too little to join the failures of different operators.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+    /// It accounts for most of the answer, and something else for the rest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
     /// If the backend has this trait, the cause is a limit of its design and not a defect.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub habit: Option<TraitKind>,
@@ -51,7 +54,7 @@ pub struct Lead {
 impl Lead {
     pub fn new(kind: LeadKind, cause: impl Into<String>, evidence: impl Into<String>) -> Self {
         let (cause, evidence) = (cause.into(), evidence.into());
-        Self { kind, cause, evidence, weak: false, local: false, habit: None }
+        Self { kind, cause, evidence, weak: false, local: false, partial: false, habit: None }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Asks the backend which peculiarity of a case its failure needs.
 
+use std::cell::Cell;
+
 use opgauge_results::findings::symptom;
 use opgauge_results::{Lead, LeadKind};
 
@@ -53,12 +55,15 @@ pub(super) fn needed(
         Some((_, it)) if fails_alike(result, &it.result) => Reply::Alike,
         _ => Reply::Other,
     };
+    let was_alone = Cell::new(false);
     let alone = |among: &[(&'_ Peculiarity, Sample)]| {
         let is_needed = |it: &Peculiarity| {
             (it.remove)(&failure.sample).is_some_and(|form| ask(&form) == Reply::Cured)
         };
         let given = among.iter().enumerate().filter(|it| !matches!(it.1.0.sort, Sort::Omitted(_)));
-        given.take(MOST_ALONE).find(|it| is_needed(it.1.0)).map(|it| it.0)
+        let found = given.take(MOST_ALONE).find(|it| is_needed(it.1.0)).map(|it| it.0);
+        was_alone.set(found.is_some());
+        found
     };
     let found = match ask(&forms.last()?.1) {
         Reply::Alike => return None,
@@ -92,7 +97,9 @@ pub(super) fn needed(
     let before = found.checked_sub(1).map_or(&failure.sample, |at| &forms[at].1);
     let is_of_values = peculiarity.sort == Sort::Values && misses.is_some();
     let is_lost = is_of_values && copy::loses_values(lab, failure, before, cured);
-    let lead = lead(peculiarity, failure, misses);
+    // Writing out a default leaves the case as it was.
+    let is_plainer = forms[..found].iter().any(|it| !matches!(it.0.sort, Sort::Omitted(_)));
+    let lead = lead(peculiarity, is_plainer && !was_alone.get(), failure, misses);
     Some(match is_lost {
         true => Lead {
             cause: format!("wrong values {}, which a plain copy loses too", peculiarity.words),
@@ -104,8 +111,15 @@ pub(super) fn needed(
     })
 }
 
-fn lead(peculiarity: &Peculiarity, failure: &Failure, misses: Option<&Misses>) -> Lead {
-    let evidence = format!("It passes {}.", peculiarity.without);
+/// `is_plainer` says that the case had lost other peculiarities first.
+fn lead(
+    peculiarity: &Peculiarity,
+    is_plainer: bool,
+    failure: &Failure,
+    misses: Option<&Misses>,
+) -> Lead {
+    let subject = if is_plainer { "A plainer form of it fails too, and" } else { "It" };
+    let evidence = format!("{subject} passes {}.", peculiarity.without);
     if let Sort::Omitted(name) = &peculiarity.sort {
         return match misses {
             Some(_) => Lead::new(LeadKind::Explanation, wrong_default(name), evidence),

@@ -91,6 +91,7 @@ fn in_part(
     let other = other.or_else(|| positions::tail(&rest).filter(|_| is_fewer));
     let is_close = fit == Fit::Close && alteration.lead.cause != LEFT_OUT;
     let weak = fit == Fit::Chance || (other.is_none() && !is_close);
+    alteration.lead.partial = true;
     let evidence = &mut alteration.lead.evidence;
     *evidence = evidence.replace("The answer is", "The answer is largely");
     evidence.extend(other.map(|other| format!(" Besides that, {}.", other.cause)));

@@ -67,6 +67,7 @@ pub(super) fn leads(sample: &Sample, misses: &Misses) -> Vec<Lead> {
             let besides = tail.map(|tail| format!(" Besides that, {}.", tail.cause));
             leads.push(Lead {
                 weak,
+                partial: besides.is_some(),
                 evidence: lead.evidence + &besides.unwrap_or_default(),
                 ..lead
             });
@@ -394,9 +395,13 @@ fn rearranged<'a>(sample: &Sample, misses: &'a Misses) -> Vec<Relation<'a>> {
     all.extend(input.filter(|it| it.dtype() != DType::String).map(|input| {
         let (cause, evidence) =
             ("the input comes out unchanged", "The answer equals the first input.");
-        relation(LeadKind::Pattern, cause, evidence, 3, move |it| {
+        let mut unchanged = relation(LeadKind::Pattern, cause, evidence, 3, move |it| {
             Point { bound: it.bound.min(it.ulp), ..*it }.is(input.get(it.offset))
-        })
+        });
+        // These start from a copy of their input, which is what nearly any fault in them leaves.
+        let copies = |op: &str| op.starts_with("Cast") || op.contains("Scatter");
+        unchanged.lead.local = sample.nodes().iter().any(|node| copies(&node.op_type));
+        unchanged
     }));
     all
 }

@@ -135,6 +135,7 @@ fn obscurity<'a>((result, cause): &Member<'a>) -> impl Ord + use<'a> {
     let leads = result.diagnosis.leads.iter().filter(|lead| !lead.weak);
     let is_ambiguous = leads.clone().any(|lead| !cause.key.starts_with(&lead.cause));
     let is_doubtful = cause.lead.is_some_and(|lead| lead.weak) || !cause.exceptions.is_empty();
+    let is_partial = cause.lead.is_some_and(|lead| lead.partial);
     let rarity =
         [DType::F32, DType::F16, DType::I32].iter().position(|it| Some(*it) == result.dtype);
     let options: usize =
@@ -142,7 +143,7 @@ fn obscurity<'a>((result, cause): &Member<'a>) -> impl Ord + use<'a> {
     let size = result.inputs.iter().map(|input| input.shape.iter().product::<usize>());
     let size = size.fold(0, usize::saturating_add);
     (
-        (result.is_flaky(), is_doubtful, !is_gross(result), result.diagnosis.special),
+        (result.is_flaky(), is_doubtful, is_partial, !is_gross(result), result.diagnosis.special),
         (result.ops.len(), is_ambiguous, rarity.unwrap_or(usize::MAX)),
         (result.nodes.len(), options, size <= 1, size, result.opset.abs_diff(11)),
     )
@@ -212,6 +213,7 @@ fn extent(example: &CaseResult) -> Option<String> {
     let plot = example.plot.as_ref()?;
     let [first, last] = plot.reach?.missed.map(Real);
     Some(match plot.curve.as_ref().and_then(|curve| curve.breakdown()) {
+        Some(from) if from <= first.0 => format!("Most inputs miss from |x| = {first}."),
         Some(from) => {
             format!("The first miss is at |x| = {first}, and most inputs miss from {}.", Real(from))
         }
