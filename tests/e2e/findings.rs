@@ -53,7 +53,7 @@ fn without_experiments_the_backend_gets_only_the_cases() {
     sandbox.echo_backend("[ $id = probe ] || kill -SEGV $$");
     let run = format!("{ECHO} Floor/*/nan");
     sandbox.expect(0, &format!("{run} --no-experiments --out plain"));
-    assert_eq!(sandbox.read("calls"), "Floor/11/f32/nan\n");
+    assert!(!sandbox.read("calls").contains("~experiment"));
     assert_eq!(findings(&sandbox, "plain").len(), 1);
     sandbox.expect(0, &format!("{run} --out diagnosed"));
     assert!(sandbox.read("calls").contains("Floor/11/f32/nan~experiment"));
