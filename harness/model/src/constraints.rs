@@ -24,8 +24,23 @@ const SCALARS: &[(&str, &[&str])] = &[
 ];
 
 /// Integer inputs that are lists, in whichever operator has them.
-const LISTS: &[&str] =
-    &["axes", "ends", "K", "pads", "repeats", "shape", "sizes", "split", "starts", "steps"];
+const LISTS: &[&str] = &[
+    "axes",
+    "batch_indices",
+    "block_shape",
+    "image_shape",
+    "output_shape",
+    "sequence_lens",
+    "ends",
+    "K",
+    "pads",
+    "repeats",
+    "shape",
+    "sizes",
+    "split",
+    "starts",
+    "steps",
+];
 
 /// Operators over a batch of images or sequences, of which only the batch may be empty.
 const BATCHED: &[&str] = &["Conv", "Pool", "Normalization", "LRN", "Resize", "Upsample", "Grid"];
@@ -44,9 +59,10 @@ type Rule = fn(&Use, &Signature) -> bool;
 const RULES: &[(&str, Rule)] = &[
     ("the operator is not deprecated", |_, signature| !signature.deprecated),
     ("each required output is there, in a type that this version gives", outputs_fit),
-    ("a function of reals takes no integers, since nothing says how it rounds", rounds_clearly),
+    ("nothing is rounded to an integer where the spec does not say how", rounds_clearly),
     ("no integer is divided by zero", divisor_fits),
-    ("operands that go together have one shape, and ellipses one rank", partners_fit),
+    ("operands and attributes that go together agree", partners_fit),
+    ("a range is taken of something, and corners are apart", has_extent),
     ("both branches give the same types", branches_fit),
     ("a one-sided spectrum has as many bins as its signal's length gives", spectrum_fits),
     ("scalars have rank 0 and lists rank 1", ranks_fit),
@@ -100,6 +116,12 @@ fn outputs_fit(it: &Use, signature: &Signature) -> bool {
 }
 
 fn rounds_clearly(it: &Use, signature: &Signature) -> bool {
+    let result = it.outputs.first().copied().flatten().map(Tensor::dtype);
+    // Casts to the wider integers truncate everywhere, but texts differ on these.
+    if signature.op.starts_with("Cast") && result.is_some_and(|it| it.is_integer() && it.bits() < 8)
+    {
+        return it.input(0).is_none_or(|x| x.values().all(|x| x.to_f64().fract() == 0.0));
+    }
     let is_real = match &*signature.op {
         "Erf" | "ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp" | "GridSample" => true,
         "Resize" | "Upsample" => {
@@ -120,6 +142,22 @@ fn partners_fit(it: &Use, signature: &Signature) -> bool {
         it.input(a).zip(it.input(b)).is_none_or(|(a, b)| a.shape() == b.shape())
     };
     match &*signature.op {
+        // ONNX's own formula multiplies these without a cast.
+        "Attention" => it.input(0).map(Tensor::dtype) == it.input(2).map(Tensor::dtype),
+        "LinearAttention" => {
+            let rule =
+                it.node.find_attribute("update_rule").map_or(&b"gated_delta"[..], |it| it.s());
+            it.input(4).is_some() == rule.starts_with(b"gated")
+                && it.input(5).is_some() == rule.ends_with(b"delta")
+        }
+        "GRU" | "LSTM" | "RNN" => {
+            let is_both =
+                it.node.find_attribute("direction").is_some_and(|it| it.s() == b"bidirectional");
+            let each =
+                ["RNN", "GRU", "LSTM"].iter().take_while(|op| **op != signature.op).count() + 1;
+            let given = it.node.find_attribute("activations").map(|it| it.strings.len());
+            given.is_none_or(|count| count == each << usize::from(is_both))
+        }
         "RotaryEmbedding" => alike(1, 2),
         "QLinearConv" | "QLinearMatMul" => alike(1, 2) && alike(4, 5) && alike(6, 7),
         "Einsum" => {
@@ -131,6 +169,16 @@ fn partners_fit(it: &Use, signature: &Signature) -> bool {
                 term.contains(&b'.').then(|| x.shape().len().saturating_sub(labels))
             };
             terms.zip(it.given()).filter_map(covered).collect::<BTreeSet<_>>().len() < 2
+        }
+        _ => true,
+    }
+}
+
+fn has_extent(it: &Use, signature: &Signature) -> bool {
+    match (&*signature.op, it.input(0), it.input(1)) {
+        ("DynamicQuantizeLinear", Some(x), _) => !x.is_empty(),
+        ("AffineGrid", _, Some(size)) if it.ints("align_corners") == [1] => {
+            size.values().skip(2).all(|n| n.to_i128() > 1)
         }
         _ => true,
     }
@@ -161,6 +209,7 @@ fn ranks_fit(it: &Use, signature: &Signature) -> bool {
         match tensor.shape().len() {
             rank if scalars.contains(&name) => rank == 0,
             rank if signature.op == "OneHot" && position > 0 => rank + 1 == position,
+            rank if signature.op == "ConstantOfShape" => rank == 1,
             rank if LISTS.contains(&name) && tensor.dtype().is_integer() => rank == 1,
             _ => true,
         }
@@ -237,6 +286,11 @@ fn window_fits(it: &Use, signature: &Signature) -> bool {
     if !signature.op.ends_with("Pool") {
         return is_short || signature.op != "MaxUnpool";
     }
+    // Taps further apart than the input is long may all lie in the padding.
+    let mut gaps = it.ints("dilations").into_iter().zip(windows(it, &kernel));
+    if gaps.any(|(gap, [x, _, span, _])| gap > x && span > 1) {
+        return false;
+    }
     // Before opset 22, the text drops a last window that starts in the padding, and the shape
     // inference keeps it.
     let mut axes = windows(it, &kernel).into_iter().enumerate();
@@ -300,8 +354,15 @@ fn is_inferable(it: &Use, signature: &Signature) -> bool {
         "CenterCropPad" => it.input(1).is_none_or(|shape| shape.dtype() == DType::I64),
         "GRU" | "LSTM" | "RNN" => !it.ints("hidden_size").is_empty(),
         "Pad" => it.input(3).is_none_or(|axes| axes.dtype() == DType::I64),
-        "Resize" if signature.since >= 13 => it.input(2).is_none() || it.input(3).is_none(),
-        "MeanVarianceNormalization" => !it.ints("axes").is_empty(),
+        "Resize" if signature.since >= 13 => {
+            let policy = it.node.find_attribute("keep_aspect_ratio_policy");
+            it.input(2).is_none()
+                || (it.input(3).is_none() && policy.is_none_or(|it| it.s() == b"stretch"))
+        }
+        "MeanVarianceNormalization" => {
+            let is_f32 = it.input(0).is_none_or(|x| x.dtype() == DType::F32);
+            !it.ints("axes").is_empty() && (is_f32 || it.opset >= 29)
+        }
         "Split" if signature.since >= 18 => match it.input(1) {
             Some(_) => it.ints("num_outputs").is_empty(),
             None => !it.ints("num_outputs").is_empty() && given().all(|part| !part.is_empty()),
