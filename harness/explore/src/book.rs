@@ -33,12 +33,15 @@ struct Entry {
 }
 
 impl Book {
-    pub fn record(&mut self, Failure { cause, outline, unfinished, example, .. }: Failure) {
+    pub fn record(&mut self, Failure { cause, blamed, outline, unfinished, example, .. }: Failure) {
         let group = self.groups.entry(cause.finding()).or_default();
         group.graphs += 1;
         group.ops.extend(cause.ops.iter().cloned());
         if !unfinished {
-            self.precedents.examples.insert(cause.example());
+            let is_new = self.precedents.examples.insert(cause.example());
+            if is_new && matches!(cause.symptom, Symptom::Crash | Symptom::Timeout) {
+                self.precedents.breakdowns.push((cause.clone(), blamed, outline));
+            }
             self.precedents.causes.insert(outline, cause.clone());
         }
         let Some(example) = example else { return };

@@ -82,7 +82,7 @@ struct Outcome {
 struct Answer {
     status: Status,
     failure: Option<Failure>,
-    /// What the backend took, if it ran the graph alone.
+    /// What the backend took, if it ran the graph alone and against the clock.
     time: Option<Duration>,
 }
 
@@ -117,8 +117,7 @@ pub fn explore(
         if let Some(tasks) = tasks.as_ref().filter(|_| done >= last_round && issued < count) {
             let knowledge = Arc::new(state.knowledge());
             last_round = issued;
-            // How slow a backend is depends on the machine, so it must not bear on a count.
-            let is_slow = deadline.is_some() && knowledge.iter().any(|it| it.0.is_slow());
+            let is_slow = knowledge.iter().any(|it| it.0.is_slow());
             let step = if is_slow { BLOCK } else { 1 };
             let least = if deadline.is_some() { plan.jobs.get() as u64 * step } else { 0 }.max(8);
             let end = issued + (issued / 16).clamp(least, least.max(512));
@@ -268,7 +267,8 @@ impl Plan {
             let triage = Triage { bench, unoptimised, precedents, is_swamped, stop };
             // The only error is that the backend has become unavailable, which its record will say.
             let Checked { result, outcome } = bench.run_with(check, true).ok()?;
-            let time = Some(outcome.backend_time);
+            // How slow a backend is depends on the machine, so it must not bear on a count.
+            let time = matches!(self.extent, Extent::Until(_)).then_some(outcome.backend_time);
             if result.status == Status::Pass {
                 return Some(Answer { status: Status::Pass, failure: None, time });
             }

@@ -13,6 +13,7 @@ use opgauge_onnx::proto::GraphProto;
 
 /// Whatever has failed is still tried now and then, in case it was blamed for a neighbour's fault.
 const LEAST_CHANCE: f64 = 0.01;
+const FILTER_BITS: u64 = 1 << 21;
 /// Past this time for a small model, most of it goes on work that is the same for any model.
 const SLOW: Duration = Duration::from_millis(10);
 
@@ -25,6 +26,8 @@ pub(crate) fn digest(value: impl Hash) -> u64 {
 pub(crate) struct Traits {
     suspects: Vec<u64>,
     combinations: Vec<u64>,
+    /// Graphs that share it are the same to an optimiser.
+    outline: u64,
 }
 
 impl Traits {
@@ -42,6 +45,7 @@ impl Traits {
         let ops: Vec<_> = sample.nodes().iter().map(|node| digest(node.operator())).collect();
         let (mut suspects, mut combinations) = (ops.clone(), ops);
         suspects.push(digest(("form", sample.sets.len(), sample.is_symbolic())));
+        suspects.push(digest(("opset", sample.model.opset())));
         suspects.push(digest(("functions", sample.model.functions.len())));
         let (graph, is_symbolic) = (&sample.model.graph, sample.is_symbolic());
         let is_output = |name: &str| graph.output.iter().any(|output| output.name == name);
@@ -72,6 +76,9 @@ impl Traits {
             if is_empty {
                 suspects.extend([digest("empty"), digest((op, "empty"))]);
             }
+            // A fault of two nodes says little of the same two with other attributes.
+            let options = it.node.attribute.iter().map(|given| digest(&given.name));
+            let options = options.fold(0, u64::wrapping_add);
             for given in &it.node.attribute {
                 let is_negative = given.i.iter().chain(&given.ints).any(|&n| n < 0);
                 let choice = (given.i.map(|n| n.clamp(-1, 24)), &given.s, is_negative);
@@ -81,8 +88,15 @@ impl Traits {
                 let rank = it.inputs[slot].map(|tensor| tensor.shape().len());
                 suspects.push(digest((op, slot, varies, rank)));
                 if let Some(&producer) = producers.get(name) {
-                    suspects.push(digest((producer, op, slot, dtype)));
-                    suspects.push(digest((producer, op, is_output(name), is_empty, is_symbolic)));
+                    suspects.push(digest((producer, op, options, slot, dtype)));
+                    suspects.push(digest((
+                        producer,
+                        op,
+                        options,
+                        is_output(name),
+                        is_empty,
+                        is_symbolic,
+                    )));
                     combinations.push(digest((producer, op)));
                 }
             }
@@ -92,11 +106,19 @@ impl Traits {
             list.sort_unstable();
             list.dedup();
         }
-        Self { suspects, combinations }
+        Self { suspects, combinations, outline: 0 }
+    }
+
+    /// Whether it has all the operators of `part`, joined alike, and an empty tensor if that has one.
+    pub fn holds(&self, part: &Self) -> bool {
+        let is_empty = |traits: &Self| traits.suspects.contains(&digest("empty"));
+        part.combinations.iter().all(|it| self.combinations.contains(it))
+            && (is_empty(self) || !is_empty(part))
     }
 
     /// Adds the seed that the graph started from, and that seed with each step taken from it.
-    pub fn made(mut self, seed: &str, steps: &[&str]) -> Self {
+    pub fn made(mut self, seed: &str, steps: &[&str], outline: u64) -> Self {
+        self.outline = outline;
         self.combinations.extend([""].iter().chain(steps).map(|step| digest((seed, step))));
         self
     }
@@ -115,6 +137,8 @@ struct Tally {
 pub struct Experience {
     suspects: HashMap<u64, Tally>,
     tried: HashMap<u64, u32>,
+    /// The outlines of the graphs so far, in a Bloom filter that is emptied before it fills.
+    met: Vec<u64>,
     graphs: u64,
     /// The further models that shrinking has cost.
     attempts: u64,
@@ -146,6 +170,11 @@ impl Experience {
         }
     }
 
+    pub(crate) fn has_met(&self, outline: u64) -> bool {
+        let bit = outline % FILTER_BITS;
+        self.met.get(bit as usize / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
+    }
+
     /// How often this step has been taken from this seed. No step stands for the seed itself.
     pub(crate) fn tries(&self, seed: &str, step: &str) -> u32 {
         self.tried.get(&digest((seed, &step))).copied().unwrap_or(0)
@@ -153,7 +182,8 @@ impl Experience {
 
     /// Whether the backend fails so often that shrinking crowds out the search.
     pub(crate) fn is_swamped(&self) -> bool {
-        self.attempts > 100 + self.graphs / 2
+        // A slow backend gets its graphs several at once, but each attempt alone.
+        self.attempts > 100 + self.graphs / if self.is_slow() { 8 } else { 2 }
     }
 
     /// Whether the backend takes long over a model. Its first few are allowed for warming up.
@@ -166,6 +196,11 @@ impl Experience {
     }
 
     pub(crate) fn tried(&mut self, traits: &Traits, attempts: u64) {
+        if self.graphs.is_multiple_of(FILTER_BITS / 8) {
+            self.met = vec![0; FILTER_BITS as usize / 64];
+        }
+        let bit = traits.outline % FILTER_BITS;
+        self.met[bit as usize / 64] |= 1 << (bit % 64);
         (self.graphs, self.attempts) = (self.graphs + 1, self.attempts + attempts);
         traits.combinations.iter().for_each(|&it| *self.tried.entry(it).or_default() += 1);
     }

@@ -12,42 +12,36 @@ use opgauge_onnx::proto::{GraphProto, NodeProto, TensorProto};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_results::Status;
 
-/// The operators that optimisers merge and reorder by algebra.
-const ALGEBRAIC: &[&str] = &[
-    "Add",
-    "AveragePool",
-    "BatchNormalization",
-    "Conv",
-    "ConvTranspose",
-    "DequantizeLinear",
-    "Div",
-    "Einsum",
-    "Gemm",
-    "GlobalAveragePool",
-    "GroupNormalization",
-    "InstanceNormalization",
-    "MatMul",
-    "Mean",
-    "Mul",
-    "ReduceMean",
-    "ReduceSum",
-    "Sub",
-    "Sum",
-];
+/// Whether optimisers merge and reorder the node by algebra, or kernels its steps.
+fn is_algebraic(node: &NodeProto) -> bool {
+    const KINDS: [&str; 5] = ["AveragePool", "Conv", "Gemm", "MatMul", "Normalization"];
+    const OTHERS: [&str; 10] = [
+        "Add",
+        "DequantizeLinear",
+        "Div",
+        "Einsum",
+        "Mean",
+        "Mul",
+        "ReduceMean",
+        "ReduceSum",
+        "Sub",
+        "Sum",
+    ];
+    OTHERS.contains(&&*node.op_type) || KINDS.iter().any(|kind| node.op_type.contains(kind))
+}
 
 /// The judge's verdict once there is room to reorder, unless it is still a failure.
 pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option<Status> {
     if has_no_sure_shape(seen) {
         return Some(Status::Inconclusive);
     }
-    let is_algebraic = |node: &&&NodeProto| ALGEBRAIC.contains(&&*node.operator());
-    if seen.result.missed == 0 || !sample.nodes().iter().any(|node| is_algebraic(&node)) {
+    if seen.result.missed == 0 || !sample.nodes().into_iter().any(is_algebraic) {
         return None;
     }
     let flat = sample.flattened();
     let mut reals = Vec::new();
     flat.survey(|it, _| {
-        let operands = it.node.input.iter().zip(it.inputs).filter(|_| is_algebraic(&&it.node));
+        let operands = it.node.input.iter().zip(it.inputs).filter(|_| is_algebraic(it.node));
         let operands = operands.filter_map(|(name, it)| Some((name.clone(), (*it)?.dtype())));
         reals.extend(operands.filter(|(_, dtype)| dtype.is_float()));
     });
@@ -73,9 +67,8 @@ fn has_no_sure_shape(seen: &Seen) -> bool {
 fn round_again(graph: &mut GraphProto, name: &str, dtype: DType) {
     let [factor, scaled, rounded] =
         ["factor", "scaled", "rounded"].map(|it| format!("{name} {it}"));
-    let is_reader = |node: &NodeProto| {
-        ALGEBRAIC.contains(&&*node.operator()) && node.input.iter().any(|input| input == name)
-    };
+    let is_reader =
+        |node: &NodeProto| is_algebraic(node) && node.input.iter().any(|input| input == name);
     let Some(first) = graph.node.iter().position(is_reader) else { return };
     let inputs = graph.node.iter_mut().filter(|node| is_reader(node)).flat_map(|it| &mut it.input);
     inputs.filter(|input| *input == name).for_each(|input| input.clone_from(&rounded));

@@ -56,6 +56,11 @@ pub(crate) fn screen<'a>(
 
 /// `None` if there is nothing to join, or the backend has become unavailable.
 fn run(bench: Bench, parts: &[Part]) -> Option<Checked> {
+    let check = Check::new(&joined(parts)?, &Profile::standard(), Expect::Nothing);
+    bench.run_with(&check.ok()?, true).ok()
+}
+
+fn joined(parts: &[Part]) -> Option<Case> {
     let (_, first) = parts.first().filter(|_| parts.len() > 1)?;
     let graph = GraphProto { name: "joined".into(), ..GraphProto::default() };
     let mut model = ModelProto { graph, ..first.model().clone() };
@@ -80,7 +85,31 @@ fn run(bench: Bench, parts: &[Part]) -> Option<Checked> {
             set.extend(inputs.iter().map(|(name, tensor)| (own(name), tensor.clone())));
         }
     }
-    let check =
-        Check::new(&Case::new("joined", model, sets), &Profile::standard(), Expect::Nothing);
-    bench.run_with(&check.ok()?, true).ok()
+    Some(Case::new("joined", model, sets))
+}
+
+#[cfg(test)]
+mod tests {
+    use opgauge_cases::{Opsets, Selection};
+    use opgauge_reference::Expected;
+
+    use super::*;
+    use crate::{Experience, Generator};
+
+    #[test]
+    fn a_joined_model_gives_the_outputs_of_its_graphs_in_their_order() {
+        let opsets: Opsets = "17".parse().unwrap();
+        let generator = Generator::new(&Selection { opsets, ..Selection::default() }, 0).unwrap();
+        let check =
+            |case: Case| Check::new(&case, &Profile::standard(), Expect::Reference).unwrap();
+        let graphs = (0..24).map(|number| generator.graph(number, &Experience::default()).unwrap());
+        let graphs =
+            graphs.filter(|it| it.sample.sets.len() == 1 && it.sample.model.functions.is_empty());
+        let checks: Vec<_> = graphs.map(|graph| check(graph.case("part"))).collect();
+        let whole = check(joined(&(0..).zip(&checks).collect::<Vec<_>>()).unwrap());
+        let apart = checks.iter().flat_map(|check| &check.expected()[0]);
+        assert!(
+            apart.map(Expected::to_tensor).eq(whole.expected()[0].iter().map(Expected::to_tensor))
+        );
+    }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Precedents {
     pub causes: HashMap<u64, Cause>,
     /// The examples that need no further reproducer, by [`Cause::example`].
     pub examples: HashSet<String>,
+    /// Each crash and timeout that has an example, with its traits and its [`outline`].
+    pub breakdowns: Vec<(Cause, Traits, u64)>,
 }
 
 pub(crate) struct Failure {
@@ -75,6 +77,12 @@ impl Triage<'_> {
             Symptom::Crash => (30, true),
             _ => (200, false),
         };
+        if is_dear
+            && !number.is_multiple_of(DOUBTED)
+            && let Some(known) = self.presumed(symptom, sample)
+        {
+            return Ok((status, Some(known)));
+        }
         let limit = Limit { attempts, stop: self.stop };
         // A gross fault must not be shrunk to a rounding that happens to miss too.
         // Nor may an error be shrunk to a model that the reference cannot vouch for.
@@ -86,7 +94,7 @@ impl Triage<'_> {
         search.reduce_nodes()?;
         let symptom = |search: &Search| Symptom::of(search.seen()).unwrap_or(symptom);
         let (blamed, outline) =
-            (Traits::of(search.best()), outline(symptom(&search), search.best()));
+            (Traits::of(search.best()), outline(symptom(&search), search.best(), !self.is_swamped));
         let mut cause = Cause::new(symptom(&search), search.best(), BTreeSet::new());
         // Outside ONNX's own domain, no text says which smaller forms are still valid.
         let is_rigid = search.best().nodes().iter().any(|node| !node.in_default_domain());
@@ -122,6 +130,14 @@ impl Triage<'_> {
         Ok((status, Some(Failure { cause, blamed, outline, unfinished, example, attempts })))
     }
 
+    /// A known breakdown whose nodes are all in the graph is taken to be this one, with no attempt.
+    fn presumed(&self, symptom: Symptom, sample: &Sample) -> Option<Failure> {
+        let (traits, mut known) = (Traits::of(sample), self.precedents.breakdowns.iter());
+        let (cause, blamed, outline) =
+            known.find(|(cause, part, _)| cause.symptom == symptom && traits.holds(part))?.clone();
+        Some(Failure { cause, blamed, outline, unfinished: false, example: None, attempts: 1 })
+    }
+
     /// An earlier graph may have left the process in a bad state, or the machine may have been busy.
     fn repeats(&self, seen: &Seen) -> Result<bool, Error> {
         let status = *seen.result.status;
@@ -143,14 +159,18 @@ impl Triage<'_> {
 }
 
 /// All that could make a failure another finding, as far as it shows once the nodes are few.
-fn outline(symptom: Symptom, sample: &Sample) -> u64 {
+/// With `options`, also all that could make it another example.
+fn outline(symptom: Symptom, sample: &Sample, options: bool) -> u64 {
     let (graph, mut nodes) = (&sample.model.graph, Vec::new());
     sample.survey(|it, _| {
         let form = |tensor: &Option<&Tensor>| tensor.map(|it| (it.dtype(), it.is_empty()));
         let operands: Vec<_> = it.inputs.iter().map(form).collect();
         let has_scales = it.node.op_type.contains("uantize")
             && it.inputs.get(1).copied().flatten().is_some_and(|scale| !scale.shape().is_empty());
+        let given = it.node.attribute.iter().filter(|_| options);
+        let given: BTreeSet<_> = given.map(|attribute| &attribute.name).collect();
         nodes.push(digest((
+            given,
             it.node.operator(),
             operands,
             it.outputs.first().map(form),

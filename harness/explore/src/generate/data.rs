@@ -111,7 +111,7 @@ pub(super) fn retyped(old: &Tensor, dtype: DType) -> Tensor {
 /// square or a sum; the built-in cases cover that ground.
 pub(super) fn limit(dtype: DType) -> f64 {
     match dtype {
-        DType::F16 => 200.0,
+        DType::F16 | DType::BF16 => 200.0,
         DType::I32 | DType::U32 | DType::I64 | DType::U64 => 1e7,
         _ => 1e6,
     }

@@ -29,8 +29,7 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
     }
     let (fed, stored): (Vec<_>, Vec<_>) = leaves.into_iter().partition(|name| is_fed(sketch, name));
     let has_shape = sketch.nodes().any(|node| node.op_type == "Shape");
-    let is_rigid = (0..sketch.len()).any(|at| sketch.is_foreign(at));
-    let symbols = if !is_rigid && fixity < if has_shape { 60 } else { 14 } {
+    let symbols = if !sketch.has_foreign() && fixity < if has_shape { 60 } else { 14 } {
         symbols(sketch, dice, &fed)
     } else {
         BTreeSet::new()
@@ -185,7 +184,8 @@ impl Writer<'_> {
             ..GraphProto::default()
         };
         let kind = if chosen.is_some() { dice.of([2, 3, 3]) } else { dice.below(7) };
-        if kind < 2 {
+        // ONNX cannot infer the types that a function gives if it does not know its operators.
+        if kind < 2 && !self.sketch.has_foreign() {
             let call = function(&mut sample.model, dice, body);
             sample.model.graph.node.splice(run, [call]);
             return Some(());

@@ -80,12 +80,12 @@ impl Recipe {
 }
 
 const RECIPES: &[(usize, Recipe)] = &[
-    (58, Recipe::Pattern),
-    (16, Recipe::Layout),
+    (57, Recipe::Pattern),
+    (21, Recipe::Layout),
     (5, Recipe::Bracketed),
     (2, Recipe::Spliced),
-    (12, Recipe::Operator),
-    (6, Recipe::Grown { least: 1, most: 3 }),
+    (9, Recipe::Operator),
+    (5, Recipe::Grown { least: 1, most: 3 }),
     (1, Recipe::Grown { least: 5, most: 20 }),
 ];
 
@@ -144,7 +144,7 @@ impl Generator {
             recipe if recipe.is_unseeded() && self.selected.is_some() => Recipe::Operator,
             // What one operator gets wrong by itself, the built-in cases show too.
             Recipe::Operator if experience.is_swamped() && self.selected.is_none() => {
-                dice.of([Recipe::Operator, Recipe::Layout, Recipe::Pattern, Recipe::Pattern])
+                dice.of([Recipe::Operator, Recipe::Layout, Recipe::Layout, Recipe::Layout])
             }
             recipe => recipe,
         };
@@ -152,10 +152,9 @@ impl Generator {
         let rivals = if matches!(recipe, Recipe::Grown { least: 1, .. }) { 2 } else { 1 };
         let (mut best, mut safe) = (None::<(f64, Graph)>, 0);
         let drafts = (0..MOST_STARTS).filter_map(|start| {
-            let (recipe, style) = match start < MOST_STARTS / 2 {
-                true => (recipe, style),
-                false => (*dice.weighted(RECIPES), self.style(dice)?),
-            };
+            let recipe = if start < MOST_STARTS / 2 { recipe } else { *dice.weighted(RECIPES) };
+            // The style itself may be what the backend refuses.
+            let style = if start < 4 { style } else { self.style(dice)? };
             Some((self.draft(dice, recipe, style, experience)?, dice.fraction()))
         });
         for (graph, luck) in drafts.take(MOST_DRAFTS) {
@@ -189,9 +188,12 @@ impl Generator {
     ) -> Option<Graph> {
         let (mut sketch, origin) = self.start(dice, recipe, style.opset, experience)?;
         let is_weighted = sketch.nodes().any(|node| quantize::WEIGHTED.contains(&&*node.op_type));
+        let mut outline = sketch.outline();
         let mut step = |dice: &mut Dice, mutation: Mutation| {
             let mut changed = sketch.clone();
             mutation(&mut changed, dice, &self.all).and_then(|()| changed.settle(dice))?;
+            // A draw may give what was there before.
+            outline = Some(changed.outline()).filter(|&new| new != outline)?;
             sketch = changed;
             Some(())
         };
@@ -229,9 +231,13 @@ impl Generator {
                 step(dice, *respelling);
             }
         }
+        if experience.has_met(outline) && dice.chance(90) {
+            return None;
+        }
         let sample =
             finish::finish(&mut sketch, dice, style.fixity).filter(|it| self.admits(it))?;
-        let traits = Traits::surveyed(&sample, |look| sketch.survey(look)).made(&origin, &steps);
+        let traits =
+            Traits::surveyed(&sample, |look| sketch.survey(look)).made(&origin, &steps, outline);
         Some(Graph { traits, sample })
     }
 
@@ -245,7 +251,7 @@ impl Generator {
     ) -> Option<(Sketch, String)> {
         let dtype = match dice.pick(self.selection.dtypes.iter().copied()) {
             Some(dtype) => dtype,
-            None if dice.chance(75) => DType::F32,
+            None if dice.chance(74) => DType::F32,
             None => *dice.weighted(settings::TYPES),
         };
         let seeds = self.selected.as_ref().unwrap_or(&self.all);
@@ -253,7 +259,7 @@ impl Generator {
             let is_layout = matches!(recipe, Recipe::Layout | Recipe::Bracketed);
             let rank = if is_layout { dice.of([2, 3, 3, 4, 4, 4, 5]) } else { data::rank(dice) };
             let (mut sketch, mut shape) = (Sketch::new(opset), data::shape(dice, rank));
-            if recipe == Recipe::Layout && !shape.contains(&1) && dice.chance(70) {
+            if recipe == Recipe::Layout && !shape.contains(&1) && dice.chance(80) {
                 shape[dice.below(rank)] = 1;
             }
             if recipe == Recipe::Layout && dice.chance(10) {
@@ -287,13 +293,19 @@ impl Generator {
         let (case, name) = if is_stale(&first.1) && !is_stale(&second.1) { second } else { first };
         let seed = seeds::sketch(case, dice)?;
         let first = usize::from(dice.chance(20));
-        let varied = |&opset: &i64| {
+        // A pass often fuses nodes into one whose kernel lacks their type.
+        let is_free = |&own: &DType| own == DType::F32 && !seed.has_foreign();
+        let own = case.dtype().filter(is_free).unwrap_or(dtype);
+        let mut forms = vec![(opset, dtype), (seed.opset, dtype), (opset, own), (seed.opset, own)];
+        forms.truncate(if own == dtype { 2 } else { 4 });
+        let varied = |&(opset, dtype): &(i64, DType)| {
             let mut varied = seed.clone();
+            graft::retype(&mut varied, own, dtype);
             graft::restamp(&mut varied, opset)?;
             lighten(&mut varied, dice)?;
             varied.settle(dice).map(|()| varied)
         };
-        let mut sketch = [opset, seed.opset][first..].iter().find_map(varied).unwrap_or(seed);
+        let mut sketch = forms[first..].iter().find_map(varied).unwrap_or(seed);
         sketch.recompute().map(|()| (sketch, name))
     }
 

@@ -143,6 +143,7 @@ pub(super) fn broadcasting(dice: &mut Dice, other: &[usize]) -> Vec<usize> {
     match dice.below(10) {
         0..3 => drop(shape.drain(..shape.iter().take_while(|&&size| size == 1).count())),
         3 | 4 => drop(shape.drain(..dice.below(shape.len() + 1))),
+        7 => drop(shape.drain(..shape.len().saturating_sub(1))),
         5 | 6 => shape.insert(0, dice.of([1, 1, 2, 3])),
         _ => {}
     }

@@ -45,7 +45,7 @@ const FLAGS: &[&str] = &[
 pub(super) const TYPES: &[(usize, DType)] = &[
     (10, DType::F32),
     (10, DType::F16),
-    (6, DType::F64),
+    (12, DType::F64),
     (8, DType::I32),
     (8, DType::I64),
     (3, DType::U8),
@@ -170,9 +170,10 @@ fn perm(site: &mut Site, dice: &mut Dice, x: &[usize]) -> Option<()> {
     match (dice.below(12), earlier) {
         _ if rank == 0 => return site.omit("perm"),
         // Such a Transpose moves no data, and optimisers write it as a Reshape.
-        _ if x.contains(&1) && dice.chance(25) => {
-            let unit = order.remove(dice.pick((0..rank).filter(|&axis| x[axis] == 1))?);
-            order.insert(dice.below(rank), unit);
+        _ if rank > 1 && x.contains(&1) && dice.chance(35) => {
+            let from = dice.pick((0..rank).filter(|&axis| x[axis] == 1))?;
+            let unit = order.remove(from);
+            order.insert(dice.pick((0..rank).filter(|&to| to != from))?, unit);
         }
         (0, _) => return site.omit("perm"),
         (1..=4, Some(earlier)) => order.sort_by_key(|&axis| earlier[axis as usize]),

@@ -4,12 +4,14 @@
 //! touched, and refits the ones that no longer hold. So no operator needs rules for its shapes here.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
 use opgauge_model::constraints::Use;
-use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, ValueInfoProto};
+use opgauge_onnx::proto::{GraphProto, Message, ModelProto, NodeProto, ValueInfoProto};
 use opgauge_onnx::signature::{self, Parameter, Signature};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_reference::{ErrorModel, Expected, evaluate};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::data::{self, MOST_ELEMENTS};
 use super::dice::Dice;
@@ -38,7 +40,7 @@ const SETTINGS: &[&str] = &[
     "upper_edge_hertz",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Source {
     Fed,
     Stored,
@@ -124,6 +126,10 @@ impl Sketch {
     /// operands and attributes go together.
     pub fn is_foreign(&self, at: usize) -> bool {
         !self.node(at).in_default_domain() || self.signature(at).is_none_or(Signature::is_contrib)
+    }
+
+    pub fn has_foreign(&self) -> bool {
+        (0..self.len()).any(|at| self.is_foreign(at))
     }
 
     pub fn name(&mut self) -> String {
@@ -223,6 +229,34 @@ impl Sketch {
                 inputs.filter(|name| *name == old).for_each(|name| new.clone_into(name));
             }
         }
+    }
+
+    /// The same for sketches that an optimiser could not tell apart, whatever their opsets.
+    pub fn outline(&self) -> u64 {
+        /// Passes look at the values of constants up to this size.
+        const SMALL: usize = 8;
+        let mut hasher = Xxh3::new();
+        let names: Vec<_> =
+            self.nodes().flat_map(|node| node.input.iter().chain(&node.output)).collect();
+        for node in self.nodes() {
+            node.op_type.hash(&mut hasher);
+            node.attribute.iter().for_each(|given| given.encode_to_vec().hash(&mut hasher));
+        }
+        for name in &names {
+            let first_use = names.iter().position(|other| other == name);
+            (first_use, self.exposed.contains(*name), self.unused.contains(*name))
+                .hash(&mut hasher);
+            let Some(Value { tensor, source }) = self.value(name) else { continue };
+            (source, tensor.dtype(), tensor.shape()).hash(&mut hasher);
+            match source {
+                Source::Stored if tensor.len() <= SMALL => tensor.bytes().hash(&mut hasher),
+                Source::Computed => {}
+                _ => data::range(tensor)
+                    .map(|(low, high)| [low, high].map(|x| x.round() as i64))
+                    .hash(&mut hasher),
+            }
+        }
+        hasher.digest()
     }
 
     /// Shows `look` each node of a settled sketch, and which of its operands depend on what is fed.
@@ -341,7 +375,9 @@ fn is_judgeable(output: &Expected, operands: &[Tensor]) -> bool {
     let limit = data::limit(output.dtype);
     let is_inherited = |x: f64| {
         let is_as_large = |it: &Tensor| it.values().any(|y| y.to_f64().abs() >= x.abs() / 2.0);
-        output.dtype.is_float() && operands.iter().any(is_as_large)
+        // In 16 bits such a value rounds by whole units, and no bound can follow that through Softmax.
+        let is_sure = output.dtype.bits() > 16 || output.exact || x.is_infinite();
+        output.dtype.is_float() && is_sure && operands.iter().any(is_as_large)
     };
     let mut largest = 0.0f64;
     output.len() <= MOST_ELEMENTS

@@ -136,8 +136,10 @@ pub fn splice(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<()>
 pub fn insert(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<()> {
     let (at, slot) = data_slot(sketch, dice, |_| true)?;
     let (name, count) = (sketch.node(at).input[slot].clone(), sketch.len());
+    // A pass that removes an idle node may run between the steps of another.
     let output = match dice.below(8) {
         0 => sketch.add(at, "Identity", &[&name])?.output(),
+        2 => sketch.add(at, "Dropout", &[&name])?.output(),
         1 => {
             let dtype = sketch.tensor(&name)?.dtype();
             let mut site = sketch.add(at, "Cast", &[&name])?;

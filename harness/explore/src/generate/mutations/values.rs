@@ -47,7 +47,7 @@ pub fn constant(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
     match dice.below(8) {
         0 => values.iter_mut().for_each(|x| *x = -*x),
         1 => {
-            let factor = dice.of([0.5, 0.99, 1.001, 1.05, 2.0]);
+            let factor = dice.of([0.5, 0.99, 1.001, 1.05, 2.0, 1.0 + 1e-9]);
             values.iter_mut().for_each(|x| *x *= factor);
         }
         2 => values[dice.below(old.len())] = special,
