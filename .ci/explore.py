@@ -66,8 +66,10 @@ def relu_as_limit(graph: GraphProto) -> bool:
 
 
 def literal_zero(graph: GraphProto) -> bool:
-    zeros = [node for node in graph.node if attribute(node, "allowzero", 0)]
-    return bool(zeros and feeds(graph, "Reshape", "Reshape", 0))
+    """The merged Reshape loses a size of 0, whether `allowzero` or a -1 gave it."""
+    sizes = [dim for value in graph.input for dim in value.type.tensor_type.shape.dim]
+    is_empty = any(dim.HasField("dim_value") and dim.dim_value == 0 for dim in sizes)
+    return bool(is_empty and feeds(graph, "Reshape", "Reshape", 0))
 
 
 def own_bias_scale(graph: GraphProto) -> bool:
@@ -92,7 +94,7 @@ DEFECTS = [
     Defect(NEW, PLAIN, "Conv with a weight scale for each input channel", input_channel_scales),
     Defect(NEW, PLAIN, "Gemm before a Transpose that is also an output", lost_output),
     Defect(NEW, PLAIN, "Relu as a limit of Clip", relu_as_limit),
-    Defect(OLD, NEW, "two Reshapes with allowzero", literal_zero),
+    Defect(OLD, NEW, "two Reshapes of an empty tensor", literal_zero),
     Defect(OLD, NEW, "quantised Conv whose bias has a scale of its own", own_bias_scale),
     Defect(
         "openvino@2026.1.0", "openvino@2026.5.1", "Transpose of a reduction", transposed_reduction

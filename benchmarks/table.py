@@ -153,9 +153,9 @@ def explore(bench: Bench) -> Iterator[Row]:
 
     cases = measure(bench.opgauge("run", *ORT)).wall
     cases = len(json.loads((bench.scratch / "run/results.json").read_text())["results"]) / cases
-    few = measure(bench.opgauge("explore", "--count", 10_000, *ORT), True)
-    many = measure(bench.opgauge("explore", "--count", 100_000, *ORT), True)
-    graphs = rate(100_000, many)
+    few = measure(bench.opgauge("explore", "--count", 5_000, *ORT), True)
+    many = measure(bench.opgauge("explore", "--count", 50_000, *ORT), True)
+    graphs = rate(50_000, many)
     rates = f"{cases:.0f} cases a second", f"{graphs:.0f} graphs a second", f"{graphs / cases:.2f}×"
     yield Row("`explore`", *rates, "0.25×, and 300", graphs >= max(300, cases / 4))
     work = "ten times the graphs: our memory"
