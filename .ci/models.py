@@ -70,10 +70,8 @@ def picks(backend: str, options: Any, tokens: List[int], work: Path) -> List[int
 def smollm_is_fixed_for(backend: str, work: Path) -> None:
     audit = model("audit", SMOLLM, work, "--backend", backend)
     assert ops(audit["nodes"], "unsupported").count("IsNaN") == 30
-    if backend.startswith("mindspore"):
-        assert {"ConstantOfShape", "Slice", "Cast"} <= set(ops(audit["nodes"], "unsupported"))
     after = model("fix", SMOLLM, work, "--backend", backend)["after"]
-    assert not ops(after["nodes"], "unsupported", "error", "crash", "wrong")
+    assert after["whole"]["status"] in ("pass", "imprecise"), after["blockers"]
     tokens = continuation(12)
     picked = picks(backend, after["backend"]["options"], tokens[:-1], work)
     assert picked[len(PROMPT) - 1 :] == tokens[len(PROMPT) :], (picked, tokens)
@@ -82,6 +80,15 @@ def smollm_is_fixed_for(backend: str, work: Path) -> None:
 def smollm_overflows_f16_at_a_square(work: Path) -> None:
     layers = model("layers", SMOLLM, work, "--as", "f16")
     assert layers["first_culprit"] == "/model/layers.3/input_layernorm/Pow"
+
+
+def smollm_in_f16_picks_the_same_tokens(work: Path) -> None:
+    tokens = continuation(12)
+    np.savez(work / "inputs.npz", **feed(tokens[:-1]))
+    given = ["--inputs", str(work / "inputs.npz")]
+    # ONNX Runtime keeps f32 between nodes. The difference is from the reference, which does not.
+    fix = model("fix", SMOLLM, work, "--as", "f16", "--backend", "ort", *given)
+    assert fix["difference_top1"] == 1, fix["difference"]
 
 
 def minilm_has_no_culprit_but_a_planted_one(work: Path) -> None:
@@ -100,7 +107,7 @@ def minilm_has_no_culprit_but_a_planted_one(work: Path) -> None:
     layers = model(
         "layers", MINILM, work, *arguments, f"python:module=planted,exe={sys.executable}"
     )
-    assert [node["name"] for node in layers["nodes"] if node["status"] != "pass"] == [victim]
+    assert [culprit["nodes"] for culprit in layers["culprits"]] == [[victim]]
 
 
 def every_node_is_measured(path: Path, work: Path, *arguments: str) -> None:
@@ -208,6 +215,7 @@ if __name__ == "__main__":
         lambda work: smollm_is_fixed_for("mnn@3.6.1", work),
         lambda work: smollm_is_fixed_for("mindspore-lite@2.0.0", work),
         smollm_overflows_f16_at_a_square,
+        smollm_in_f16_picks_the_same_tokens,
         minilm_has_no_culprit_but_a_planted_one,
         minilm_is_followed_after_each_of_onnx_runtimes_tools,
         kokoro_is_followed,

@@ -88,13 +88,19 @@ def sentence() -> Dict[str, Any]:
     return {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
 
 
-def reference(bench: Bench) -> Iterator[Row]:
-    folder = bench.scratch / "minilm"
+def minilm_folder(bench: Bench, name: str) -> Path:
+    """all-MiniLM-L6-v2 and one sentence, as a test folder."""
+    folder = bench.scratch / name
     (folder / "test_data_set_0").mkdir(parents=True)
     (folder / "model.onnx").symlink_to(bench.minilm.resolve())
     for index, (name, array) in enumerate(sentence().items()):
         path = folder / f"test_data_set_0/input_{index}.pb"
         onnx.save_tensor(numpy_helper.from_array(array, name), str(path))
+    return folder
+
+
+def reference(bench: Bench) -> Iterator[Row]:
+    folder = minilm_folder(bench, "minilm")
     values = [bench.release / "examples/values", folder]
     baseline, ours = in_turn([[*BASELINES, "reference", folder], values], ROUNDS)
     yield faster("the reference on all-MiniLM-L6-v2", baseline.wall, ours.wall, 2)
@@ -115,6 +121,40 @@ def layers(bench: Bench) -> Iterator[Row]:
     ]
     save, compare, ours = in_turn(commands, 3)
     yield faster("`model layers` on all-MiniLM-L6-v2", save.wall + compare.wall, ours.wall, 3)
+
+
+def check(bench: Bench) -> Iterator[Row]:
+    folder = minilm_folder(bench, "checked")
+    command = bench.opgauge("model", "check", bench.minilm, "--inputs", folder, *ORT)
+    plain, ours = in_turn([[bench.release / "examples/values", folder], command], 3)
+    record = json.loads((bench.scratch / "model/check.json").read_text())
+    own = ours.wall - record["load_s"] - record["latency_s"]
+    yield within("`model check`, beside one pass of the reference", plain.wall, own, "s", 10)
+
+
+def shrink(bench: Bench) -> Iterator[Row]:
+    """700 nodes on 4 MB each. ONNX Runtime 1.22.0 loses the padding before the MaxPool."""
+    nodes, pads = [], numpy_helper.from_array(np.array([0, 0, 1, 1] * 2), "pads")
+    for k in range(700):
+        op, more = {350: ("Pad", ["pads"]), 351: ("MaxPool", [])}.get(k, ("Neg", []))
+        window: Dict[str, Any] = {"kernel_shape": [3, 3]} if op == "MaxPool" else {}
+        nodes.append(onnx.helper.make_node(op, [f"x{k}", *more], [f"x{k + 1}"], **window))
+    x, y = (onnx.helper.make_tensor_value_info(n, 1, [1, 16, 256, 256]) for n in ("x0", "x700"))
+    graph = onnx.helper.make_graph(nodes, "deep", [x], [y], [pads])
+    imports = [onnx.helper.make_opsetid("", 13)]
+    path, data = bench.scratch / "deep.onnx", bench.scratch / "deep.npy"
+    onnx.save(onnx.helper.make_model(graph, ir_version=8, opset_imports=imports), path)
+    np.save(data, np.random.default_rng(0).normal(size=(1, 16, 256, 256)).astype(np.float32))
+    command = bench.opgauge("shrink", path, "--inputs", data, "--backend", "ort@1.22.0")
+    peak = measure(command, True).own_peak / 1e6
+    yield Row("memory of `shrink` on 700 nodes", "", f"{peak:.0f} MB", "", "1 GB", peak < 1000)
+
+
+def fix(bench: Bench) -> Iterator[Row]:
+    command = bench.opgauge("model", "fix", bench.minilm, "--backend", "mnn@3.6.1", "--check")
+    size, peak = bench.minilm.stat().st_size / 1e6, measure(command, True).own_peak / 1e6
+    sizes, work = (f"{size:.0f} MB", f"{peak:.0f} MB"), "memory of `model fix` on all-MiniLM-L6-v2"
+    yield Row(work, *sizes, f"{peak / size:.2f}×", "3× and 300 MB", peak <= 3 * size + 300)
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -163,7 +203,19 @@ def explore(bench: Bench) -> Iterator[Row]:
 
 
 WORKS: List[Callable[[Bench], Iterator[Row]]]
-WORKS = [node_tests, standard, sweep, reference, layers, memory, scaling, explore]
+WORKS = [
+    node_tests,
+    standard,
+    sweep,
+    reference,
+    layers,
+    check,
+    shrink,
+    fix,
+    memory,
+    scaling,
+    explore,
+]
 
 
 def main() -> int:

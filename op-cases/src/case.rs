@@ -116,7 +116,8 @@ impl Case {
         &self.id
     }
 
-    /// The top-level graph's distinct operators, in order of first use.
+    /// The top-level graph's distinct operators, in order of first use. Those in a test folder's
+    /// subgraphs and functions follow.
     pub fn ops(&self) -> &[String] {
         &self.ops
     }

@@ -23,8 +23,7 @@ static PATTERNS: Dir = include_dir!("$CARGO_MANIFEST_DIR/patterns");
 pub(crate) struct Catalog {
     /// The specs of each TOML file.
     pub files: Vec<Vec<Arc<Spec>>>,
-    /// Each test folder's case, with the operators that it holds at any depth.
-    pub folders: Vec<(Case, Vec<String>)>,
+    pub folders: Vec<Case>,
 }
 
 /// The names that the ids of built-in cases start with. Each file is called after its own.
@@ -99,8 +98,8 @@ impl Catalog {
         reader: &mut Reader,
     ) -> Result<Vec<Case>, Error> {
         if let Some(id) = id {
-            let (case, ops) = folders::describe(path, id);
-            self.folders.push((case.clone(), ops));
+            let case = folders::describe(path, id);
+            self.folders.push(case.clone());
             return Ok(vec![case]);
         }
         let text = opgauge_onnx::file::read_text(path)?;

@@ -20,28 +20,29 @@ impl From<FileError> for Error {
 }
 
 /// The case in a folder, with every operator that its model holds at any depth. Reads no data.
-pub(crate) fn describe(path: &Path, id: String) -> (Case, Vec<String>) {
+pub(crate) fn describe(path: &Path, id: String) -> Case {
     // Building it says why it is skipped or malformed.
     let model = model::read_without_external_data(&path.join(MODEL_FILE)).unwrap_or_default();
     let graph = &model.graph;
     let sizes = graph.input.iter().filter_map(|input| input.dims());
     let sizes = sizes.map(|dims| product(dims.iter().map(|dim| dim.size().unwrap_or(1))));
-    let case = Case {
+    let functions = model.functions.iter().flat_map(|function| &function.node);
+    let mut nodes: Vec<&NodeProto> = graph.node.iter().chain(functions).collect();
+    let mut ops = Vec::new();
+    for next in 0.. {
+        let Some(&node) = nodes.get(next) else { break };
+        nodes.extend(node.subgraphs().flat_map(|graph| &graph.node));
+        let op = node.operator().into_owned();
+        ops.extend((!ops.contains(&op)).then_some(op));
+    }
+    Case {
         id,
-        ops: graph.ops().into(),
+        ops: ops.into(),
         opset: model.opset().unwrap_or(0),
         dtype: first_dtype(graph),
         elements: sizes.fold(weights(graph), usize::saturating_add),
         definition: Definition::Folder(path.to_owned()),
-    };
-    let functions = model.functions.iter().flat_map(|function| &function.node);
-    let mut nodes: Vec<&NodeProto> = graph.node.iter().chain(functions).collect();
-    let mut ops = Vec::new();
-    while let Some(node) = nodes.pop() {
-        nodes.extend(node.subgraphs().flat_map(|graph| &graph.node));
-        ops.push(node.operator().into_owned());
     }
-    (case, ops)
 }
 
 fn product(dims: impl Iterator<Item = usize>) -> usize {

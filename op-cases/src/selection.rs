@@ -114,7 +114,8 @@ fn choose(selection: &Selection) -> Result<Vec<Case>, Error> {
     let request = selection.request(if is_built_in { selection.tier } else { Tier::Full });
 
     let mut offered = generate(&catalog, &request, &ops, "*")?;
-    let folders = catalog.folders.iter().filter(|(case, held)| {
+    let folders = catalog.folders.iter().filter(|case| {
+        let held = case.ops();
         // No filter can rule out a model that could not be read.
         let is_unread = held.is_empty() && case.opset == 0;
         is_unread
@@ -123,7 +124,7 @@ fn choose(selection: &Selection) -> Result<Vec<Case>, Error> {
                     || case.dtype.is_some_and(|t| selection.dtypes.contains(&t)))
                 && !matches!(&selection.opsets, Opsets::Only(only) if !only.contains(&case.opset))
     });
-    offered.extend(folders.map(|(case, _)| case.clone()));
+    offered.extend(folders.cloned());
     if selection.globs.is_empty() {
         offered.sort_by(|a, b| a.id.cmp(&b.id));
         return if offered.is_empty() { Err(nothing(selection, None, &[])) } else { Ok(offered) };

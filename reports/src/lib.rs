@@ -5,6 +5,7 @@
 
 mod accuracy;
 pub mod audit;
+pub mod check;
 pub mod diff;
 mod excerpt;
 mod explain;

@@ -1,6 +1,7 @@
 //! What a runner is asked to do, and what comes of it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use opgauge_onnx::proto::ModelProto;
@@ -27,6 +28,8 @@ pub struct Job<'a> {
     pub keep_loaded: bool,
     /// Takes a failure as it comes, where it would be tried again in a fresh process.
     pub hasty: bool,
+    /// A folder that is to receive what the toolchain converts the model to.
+    pub keep_in: Option<&'a Path>,
 }
 
 impl<'a> Job<'a> {
@@ -45,6 +48,7 @@ impl<'a> Job<'a> {
             fixed_models: &[],
             keep_loaded: false,
             hasty: false,
+            keep_in: None,
         }
     }
 }
@@ -62,6 +66,10 @@ pub struct Outcome {
     pub vendor_cosine: Option<f64>,
     /// Time spent converting, loading and running, as the runner measured it.
     pub backend_time: Duration,
+    /// The part of that which each answer took, without converting or loading.
+    pub latencies: Vec<Duration>,
+    /// The part of it which the first conversion and load took.
+    pub load_time: Option<Duration>,
     /// What the backend printed during the job, less the middle if that was megabytes.
     pub log: String,
     /// A failure of the first attempt that a fresh process did not repeat.

@@ -40,6 +40,9 @@ pub(crate) enum Request {
 pub(crate) struct LoadRequest {
     pub(crate) case: String,
     pub(crate) path: Option<PathBuf>,
+    /// Where to leave the converted model, if it is wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) keep_in: Option<PathBuf>,
     pub(crate) opset: i64,
     pub(crate) inputs: Vec<TensorHeader>,
     /// For each input, the axes along which later sets have other sizes.

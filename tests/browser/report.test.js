@@ -296,11 +296,19 @@ reading(
   },
 );
 
-test("the page of layers opens with the culprit, above a plot and a list to search", async () => {
+test("the page of layers opens with the verdict and its culprit, and each node has an address", async () => {
   const reader = await Reader.visit(browser, layersOf("Celu/12/f32/alpha,alpha=0.3"));
   await reader.page.waitForSelector(".chart .series");
-  assert.match(await reader.text(".verdict h2"), /^First culprit: Celu_0 wrong$/);
+  assert.match(await reader.text(".verdict h2"), /^wrong: .* runs on the .* and is wrong: /);
+  assert.equal(await reader.text(".culprits strong"), "100% of the error: Celu");
+  await reader.page.locator(".chart a").first().focus();
+  await reader.page.keyboard.press("Enter");
+  await reader.page.waitForURL(/#node=0$/);
   await reader.page.fill("input[type=search]", "Conv");
-  assert.deepEqual(await reader.texts("tbody tr"), []);
+  await reader.page.keyboard.press("Enter");
+  await reader.page.waitForSelector(".empty");
+  await reader.page.setViewportSize({ width: 390, height: 800 });
+  const overhang = () => document.querySelector(".verdict").getBoundingClientRect().right - innerWidth;
+  assert.ok((await reader.page.evaluate(overhang)) <= 0);
   assert.deepEqual(reader.complaints, []);
 });

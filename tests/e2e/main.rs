@@ -14,6 +14,8 @@ mod manual;
 mod models;
 mod net;
 mod regression;
+#[cfg(feature = "tract")]
+mod repairs;
 mod resume;
 mod run;
 mod sandbox;

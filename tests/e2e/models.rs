@@ -1,11 +1,12 @@
-//! `model` and `shrink`, on defects that tract has on every CPU: Celu ignores alpha, Trilu overflows
+//! `model check`, `audit`, `layers` and `shrink`, on defects that tract has on every CPU: Celu ignores alpha, Trilu overflows
 //! at the largest k, Equal takes no bools, and a constant less a Conv is folded with the wrong sign.
 
 use opgauge_onnx::proto::AttributeValue::{self, Graph, Ints};
 use opgauge_onnx::proto::{FunctionProto, NodeProto, OperatorSetIdProto};
 use opgauge_onnx::{DType, Tensor, npy};
+use serde_json::json;
 
-use crate::net::{Net, deviations, haystack, transformer, trilu_between_convs};
+use crate::net::{Net, deviations, haystack, transformer};
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -27,6 +28,8 @@ fn layers_blames_nothing_in_a_sound_transformer_and_only_the_node_at_fault_in_an
     sandbox.expect(0, "model layers faulty.onnx --shape sequence=5 --out out");
     let layers = sandbox.json("out/layers.json");
     assert_eq!(deviations(&layers["nodes"]), ["secret/Celu_36 wrong"]);
+    assert_eq!(layers["culprits"][0]["nodes"], json!(["secret/Celu_36"]));
+    assert!(layers["culprits"][0]["share"].as_f64().unwrap() > 0.99, "{}", layers["culprits"]);
     let last = layers["nodes"].as_array().unwrap().last().unwrap();
     let error = |kind: &str| last[kind]["relative"].as_f64().unwrap();
     assert!(error("isolated") < 1e-6 && error("accumulated") > 1e-3, "{last}");
@@ -82,71 +85,160 @@ fn one_audit_names_every_blocker_in_subgraphs_and_functions_and_past_a_custom_op
 
     sandbox.expect(0, "model audit model.onnx --out out");
     let audit = sandbox.json("out/audit.json");
-    let expected = [
-        "secret/Mystery_0 unsupported",
-        "secret/Same_1/Equal_0 unsupported",
-        "inner/Equal unsupported",
-        "secret/If_2 unsupported",
-        // A vector has no determinant, and this one is only a stand-in.
-        "secret/Det_3 skipped",
-    ];
-    assert_eq!(deviations(&audit["nodes"]), expected);
+    let blockers = audit["blockers"].as_array().unwrap();
+    let mut named: Vec<_> = blockers
+        .iter()
+        .flat_map(|it| it["nodes"].as_array().unwrap())
+        .map(|it| it.as_str().unwrap())
+        .collect();
+    named.sort_unstable();
+    // A vector has no determinant, but this one is only a stand-in. Nor is the If to blame.
+    assert_eq!(
+        named,
+        ["inner/Equal", "secret/Mystery_0", "secret/Same_1/Equal_0"],
+        "{blockers:#?}"
+    );
     assert_eq!(audit["nodes"][2]["within"], "secret/If_2");
-    assert!(audit["nodes"][2]["instead"]["rule"].as_str().unwrap().contains("between Casts"));
+    assert_eq!(audit["nodes"][2]["instead"]["rule"], "Not(Xor(x, y))");
     assert_eq!(audit["whole"]["status"], "unsupported");
 
-    sandbox.expect(0, "model fix model.onnx --out out");
-    let left = deviations(&sandbox.json("out/fix.json")["after"]["nodes"]);
-    assert_eq!(left, [expected[0], expected[4]]);
+    let printed = sandbox.expect(1, "model fix model.onnx --out out --check").stdout;
+    assert!(printed.starts_with("partly repaired"), "{printed}");
+    let left = &sandbox.json("out/fix.json")["after"]["blockers"];
+    assert_eq!(
+        (left.as_array().unwrap().len(), &left[0]["nodes"]),
+        (1, &json!(["secret/Mystery_0"]))
+    );
 }
 
 #[test]
-fn fix_replaces_a_wrong_node_and_leaves_the_original_and_other_files_alone() {
+fn check_passes_a_sound_model_at_several_sizes_and_fails_a_faulty_one_unless_its_cosine_will_do() {
     let sandbox = Sandbox::new();
-    sandbox.save("in/model.onnx", &trilu_between_convs(Some(i64::MAX)));
-    let original = sandbox.model("in/model.onnx");
-    for _ in 0..2 {
-        sandbox.expect(0, "model fix in/model.onnx --out out");
-    }
-    assert_eq!(sandbox.model("out/model.onnx").graph.ops(), ["Conv", "Where"]);
-    let fix = sandbox.json("out/fix.json");
-    assert_eq!(deviations(&fix["replaced"]), ["secret/Trilu_1 wrong"]);
-    assert_eq!(
-        [&fix["after"]["whole"]["status"], &fix["difference"]["max_abs"]],
-        [&"pass".into(), &serde_json::json!(0.0)]
-    );
+    sandbox.save("sound.onnx", &transformer(1.0, 1.0));
+    let printed = sandbox.expect(0, "model check sound.onnx --out out").stdout;
+    assert!(printed.starts_with("pass: ") && printed.contains("made-up"), "{printed}");
+    let samples = &sandbox.json("out/check.json")["samples"];
+    let sizes = [0, 1, 2].map(|at| samples[at]["shapes"]["input_ids"].clone());
+    assert_eq!(sizes, [json!([1, 8]), json!([1, 17]), json!([2, 3])]);
+    sandbox.expect(0, "model audit sound.onnx --out out");
+    assert_eq!(sandbox.json("out/audit.json")["blockers"], json!([]));
 
-    assert!(
-        sandbox
-            .expect(2, "model fix in/model.onnx --out in")
-            .stderr
-            .contains("will not be replaced")
-    );
-    sandbox.expect(2, "model fix out/model.onnx --out out");
-    sandbox.write("out/model.onnx", "mine");
-    sandbox.expect(2, "model fix in/model.onnx --out out");
-    assert_eq!(
-        (sandbox.read("out/model.onnx"), sandbox.model("in/model.onnx")),
-        ("mine".into(), original)
-    );
+    sandbox.save("faulty.onnx", &transformer(0.9, 1.0));
+    sandbox.expect(1, "model check faulty.onnx --out out");
+    assert!(sandbox.json("out/check.json")["cosine"].as_f64().unwrap() > 0.999);
+    sandbox.expect(0, "model check faulty.onnx --out out --min-cosine 0.999");
 }
 
-/// tract has neither of the two contrib operators.
+/// One wrong element among 65,536 large ones is a relative error of under a millionth.
 #[test]
-fn fix_writes_fused_operators_in_the_models_own_opset_and_drops_their_domain() {
+fn a_few_wrong_elements_are_not_lost_among_many_right_ones() {
     let mut net = Net::default();
-    let x = net.input("x", DType::F32, &["batch", "4", "5", "5"]);
-    let (filters, weights) = (net.weight(&[3, 4, 1, 1], 0.5), net.weight(&[2, 5], 0.5));
-    let relu = [("activation", AttributeValue::String("Relu".into()))];
-    let maps = net.op_with("FusedConv", &[&x, &filters], &relu);
-    let y = net.op_with("FusedMatMul", &[&maps, &weights], &[("transB", AttributeValue::Int(1))]);
+    let x = net.input("x", DType::F32, &["65536"]);
+    let y = net.op_with("Celu", &[&x], &[("alpha", AttributeValue::Float(0.3))]);
     let sandbox = Sandbox::new();
-    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 11));
-    sandbox.expect(0, "model fix model.onnx --out out");
-    let fixed = sandbox.model("out/model.onnx");
-    assert_eq!(fixed.graph.ops(), ["Conv", "Relu", "MatMul"]);
-    assert_eq!((fixed.opset(), fixed.opset_import.len()), (Some(11), 1));
-    assert_eq!(sandbox.json("out/fix.json")["after"]["whole"]["status"], "pass");
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    let x = Tensor::vector(DType::F32, (0..65536).map(|at| if at == 77 { -1.0 } else { 1e4 }));
+    sandbox.write("x.npy", npy::encode(&x).unwrap());
+    sandbox.expect(1, "model check model.onnx --inputs x.npy --out out");
+    assert!(sandbox.json("out/check.json")["relative_error"].as_f64().unwrap() < 1e-6);
+}
+
+#[test]
+fn random_nodes_get_the_same_draws_on_both_sides() {
+    let sandbox = Sandbox::new();
+    for (alpha, status) in [(1.0, 0), (0.3, 1)] {
+        let mut net = Net::default();
+        let x = net.input("x", DType::F32, &["1", "16"]);
+        let noise = net.op_with("RandomNormal", &[], &[("shape", Ints(vec![1, 16]))]);
+        let noisy = net.op("Add", &[&x, &noise]);
+        let y = net.op_with("Celu", &[&noisy], &[("alpha", AttributeValue::Float(alpha))]);
+        sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+        sandbox.expect(status, "model check model.onnx");
+    }
+}
+
+#[test]
+fn a_fault_inside_a_branch_is_named() {
+    let mut net = Net::default();
+    let [x, flag] = [("x", DType::F32, &["8"][..]), ("flag", DType::Bool, &[])]
+        .map(|it| net.input(it.0, it.1, it.2));
+    let branch = |side: &str| {
+        let mut branch = Net::default();
+        let wave = branch.op("Sin", &[&x]);
+        let bent = branch.op_with("Celu", &[&wave], &[("alpha", AttributeValue::Float(0.3))]);
+        let y = branch.op("Exp", &[&bent]);
+        let mut graph = branch.finish(&[(&y, DType::F32)], 13).graph;
+        graph.rename_values(&mut |name| name.replace("secret", side));
+        graph.node.iter_mut().for_each(|node| node.name = node.name.replace("secret", side));
+        Graph(graph.into())
+    };
+    let y = net.op_with(
+        "If",
+        &[&flag],
+        &[("then_branch", branch("then")), ("else_branch", branch("else"))],
+    );
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    sandbox.expect(0, "model layers model.onnx --out out");
+    assert_eq!(sandbox.json("out/layers.json")["culprits"][0]["nodes"], json!(["then/Celu_1"]));
+}
+
+#[test]
+fn a_constant_that_does_not_fit_f16_is_named_and_is_no_mask() {
+    let mut net = Net::default();
+    let x = net.input("x", DType::F32, &["1", "2", "4", "4"]);
+    let [scale, zero, variance] =
+        [1e3, 0.0, 1e7].map(|it| net.constant(Tensor::vector(DType::F32, [it, it])));
+    let y = net.op("BatchNormalization", &[&x, &scale, &zero, &zero, &variance]);
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    let printed = sandbox.expect(0, "model layers model.onnx --as f16").stdout;
+    assert!(
+        printed.contains("constant secret.weight2 does not fit f16") && printed.contains("65504"),
+        "{printed}"
+    );
+    assert!(!printed.contains("mask"), "{printed}");
+}
+
+#[test]
+fn against_ranks_first_the_layer_that_was_quantised_badly() {
+    let model = |steps: Option<[f64; 4]>| {
+        let mut net = Net::default();
+        let mut x = net.input("x", DType::F32, &["1", "8", "6", "6"]);
+        let weights = [0, 1, 2, 3].map(|_| net.weight(&[8, 8, 1, 1], 0.6));
+        for (layer, weights) in weights.iter().enumerate() {
+            x = net.op("Conv", &[&x, weights]);
+            if let Some(steps) = steps {
+                let (scale, zero) =
+                    (net.scalar(steps[layer]), net.constant(Tensor::scalar(DType::I8, 0)));
+                let codes = net.op("QuantizeLinear", &[&x, &scale, &zero]);
+                x = net.op("DequantizeLinear", &[&codes, &scale, &zero]);
+            }
+        }
+        net.finish(&[(&x, DType::F32)], 13)
+    };
+    let sandbox = Sandbox::new();
+    sandbox.save("float.onnx", &model(None));
+    sandbox.save("quantised.onnx", &model(Some([0.04, 0.04, 0.4, 0.04])));
+    sandbox.expect(0, "model layers quantised.onnx --against float.onnx --out out");
+    assert_eq!(sandbox.json("out/layers.json")["first_culprit"], "secret/Conv_6");
+}
+
+#[test]
+fn each_command_that_runs_out_of_time_writes_what_it_has() {
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &transformer(1.0, 1.0));
+    for (command, status, stopped) in
+        [("audit", 0, "/stopped"), ("layers", 0, "/stopped"), ("fix", 0, "/after/stopped")]
+    {
+        sandbox.expect(status, &format!("model {command} model.onnx --time 0.000001 --out out"));
+        assert_eq!(
+            sandbox.json(&format!("out/{command}.json")).pointer(stopped),
+            Some(&json!(true))
+        );
+    }
+    sandbox.expect(1, "model check model.onnx --time 0.000001 --out out");
+    assert_eq!(sandbox.json("out/check.json")["status"], "skipped");
 }
 
 #[test]
@@ -160,13 +252,18 @@ fn a_fault_of_two_nodes_together_shows_only_in_the_whole_and_shrinks_to_them() {
     sandbox.save("model.onnx", &model);
     sandbox.expect(0, "model audit model.onnx --out out");
     let audit = sandbox.json("out/audit.json");
-    assert_eq!(deviations(&audit["nodes"]), [""; 0]);
+    assert_eq!(audit["blockers"][0]["nodes"], json!(["secret/Conv_99", "secret/Sub_100"]));
     assert!(audit["whole"]["status"] == "wrong" && audit["disagreement"].is_string(), "{audit}");
 
     sandbox.expect(0, "shrink model.onnx --out small");
     assert_eq!(sandbox.model("small/model.onnx").graph.ops(), ["Conv", "Sub"]);
     let shrunk = sandbox.json("small/shrink.json");
     assert_eq!(shrunk["remains"].as_array().unwrap().len(), 1, "{shrunk}");
+    let reals = |model: opgauge_onnx::proto::ModelProto| -> Vec<f64> {
+        model.graph.initializer.iter().flat_map(|it| it.to_tensor().unwrap().to_f64s()).collect()
+    };
+    let (own, written) = (reals(model), reals(sandbox.model("small/model.onnx")));
+    assert!(written.iter().all(|x| x.fract() == 0.0 || !own.contains(x)), "{written:?}");
     for file in shrunk["files"].as_object().unwrap().keys().chain([&"shrink.json".to_owned()]) {
         let bytes = std::fs::read(sandbox.path("small").join(file)).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains("secret"), "{file}");

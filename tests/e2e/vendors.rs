@@ -189,7 +189,8 @@ fn mnn_converts_a_fixed_transformer_and_its_replaced_is_nan_detects_nan() {
 #[test]
 #[ignore = "needs qnn"]
 fn qnn_keeps_a_fixed_trilu_on_the_npu() {
-    for backend in ["qnn", "qnn:soc=60"] {
+    // With no chip, QNN runs only the product with a mask, which leaks NaN.
+    for backend in ["qnn --allow-limits", "qnn:soc=60"] {
         let sandbox = Sandbox::new();
         sandbox.save("model.onnx", &trilu_between_convs(None));
         let fix = sandbox.fix(backend);
@@ -197,6 +198,27 @@ fn qnn_keeps_a_fixed_trilu_on_the_npu() {
         assert_eq!(fix["after"]["whole"]["status"], "pass", "{fix}");
     }
     assert_script_shows_a_wrong_output("Round/11/f16/last-fractions", "qnn@2.7.0:soc=60");
+}
+
+#[test]
+#[ignore = "needs qnn"]
+fn qnn_is_told_its_symbolic_sizes_and_keeps_a_large_normalisation_on_the_npu() {
+    let (sandbox, mut net) = (Sandbox::new(), Net::default());
+    let x = net.input("x", DType::F32, &["N", "8", "64"]);
+    let [gain, epsilon] = [600.0, 1e-6].map(|it| net.scalar(it));
+    let large = net.op("Mul", &[&x, &gain]);
+    let squares = net.op("Mul", &[&large, &large]);
+    let mean = net.op_with("ReduceMean", &[&squares], &[("axes", Ints(vec![-1]))]);
+    let padded = net.op("Add", &[&mean, &epsilon]);
+    let root = net.op("Sqrt", &[&padded]);
+    let inverse = net.op("Reciprocal", &[&root]);
+    let y = net.op("Mul", &[&large, &inverse]);
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    let fix = "model fix model.onnx --backend qnn:soc=60 --check --out fixed";
+    assert!(sandbox.with_toolchains(1, fix).contains("--shape x=1x8x64"));
+    sandbox.with_toolchains(0, &format!("{fix} --shape N=1"));
+    assert!(sandbox.json("fixed/fix.json")["after"]["check"]["cosine"].as_f64().unwrap() > 0.9999);
+    assert!(sandbox.path("fixed/converted/model_ctx.onnx").exists());
 }
 
 #[test]

@@ -49,6 +49,15 @@ pub fn progress(total: u64) -> ProgressBar {
     ProgressBar::new(total).with_style(style)
 }
 
+/// A line on standard error that says what is being done, hidden unless that is a terminal.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    spinner
+}
+
 fn write_line(mut stream: impl Write, text: impl Display) -> io::Result<()> {
     let mut text = text.to_string();
     if !text.is_empty() && !text.ends_with('\n') {

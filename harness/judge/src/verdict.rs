@@ -19,6 +19,7 @@ pub struct Verdict(Status);
 
 impl Verdict {
     pub(crate) const PASS: Self = Self(Status::Pass);
+    pub const FALLBACK: Self = Self(Status::Fallback);
     pub const IMPRECISE: Self = Self(Status::Imprecise);
     pub const WRONG: Self = Self(Status::Wrong);
     pub const UNSUPPORTED: Self = Self(Status::Unsupported);
@@ -30,7 +31,7 @@ impl Verdict {
 
     /// The verdict on the same answer if it came from the wrong place: `pass` becomes `fallback`.
     pub fn off_the_device(self) -> Self {
-        if self == Self::PASS { Self(Status::Fallback) } else { self }
+        if self == Self::PASS { Self::FALLBACK } else { self }
     }
 
     /// Orders the verdicts on the parts of one thing, whose own verdict is the greatest. A failure

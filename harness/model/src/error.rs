@@ -28,11 +28,27 @@ pub enum Error {
     OntoOriginal { path: PathBuf },
     #[error("{} gives {status} on {backend}, so there is nothing to shrink", path.display())]
     NothingToShrink { path: PathBuf, status: Status, backend: String },
-    #[error("{}: the search was stopped before any part of the model had failed", path.display())]
-    Stopped { path: PathBuf },
+    /// Time is up, or the user has asked to stop.
+    #[error("the work was stopped before it had a result")]
+    Stopped,
+    #[error("--freeze {name}: {cause}")]
+    Freeze { name: String, cause: String },
+    #[error("{}: it cannot be written at opset {opset}: {cause}", path.display())]
+    Opset { path: PathBuf, opset: i64, cause: String },
+    #[error("{}: the failure needs the model's own weights, so nothing was written", path.display())]
+    #[diagnostic(help("--keep-weights writes a reproducer that holds {weights}"))]
+    NeedsWeights { path: PathBuf, weights: String },
     /// The model breaks the spec or a limit, on the inputs that it was given.
     #[error("{}: {cause}", path.display())]
     Invalid { path: PathBuf, cause: String },
+}
+
+/// Takes being stopped as an ending, for work that keeps what it has.
+pub(crate) fn was_stopped(result: Result<(), Error>) -> Result<bool, Error> {
+    match result {
+        Err(Error::Stopped) => Ok(true),
+        other => other.map(|()| false),
+    }
 }
 
 impl Error {

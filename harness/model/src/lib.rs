@@ -1,27 +1,35 @@
 //! Internal to opgauge: examines and repairs a user's own model.
 //!
-//! A [`Subject`] is the model with one set of inputs. A walk takes it node by node, and gives each
-//! as a piece: a model of its own, for the reference or for a [`Bench`] with a backend.
+//! A [`Subject`] is the model with its samples of inputs, and [`check`] gives the verdict on it as a
+//! whole. Everything else starts from that verdict. A walk takes a model node by node; a piece is a
+//! few nodes as a model of their own, for the reference or for a [`Bench`] with a backend.
 
 pub mod audit;
 mod bench;
+mod blame;
+pub mod check;
 pub mod constraints;
+mod deviation;
+mod edit;
 mod error;
 pub mod fix;
 mod inline;
 mod inputs;
 pub mod layers;
 mod ledger;
+mod pass;
 mod piece;
+mod random;
 mod rules;
 pub mod shrink;
 mod slice;
 mod subject;
+mod trace;
 mod walk;
 
-pub use bench::Bench;
+pub use bench::{Bench, Lab, Watch};
 pub use error::Error;
-pub use inputs::ShapeArg;
+pub use inputs::{Frozen, ShapeArg};
 pub use ledger::Ledger;
 use piece::Piece;
 pub use subject::Subject;

@@ -1,7 +1,10 @@
 //! A few nodes of a model, cut out as a model of their own.
 
+use std::collections::HashSet;
+
 use opgauge_cases::{Built, Case, DataSet};
 use opgauge_engine::{Check, Expect, Obstacle, Profile};
+use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto,
     ValueInfoProto,
@@ -9,7 +12,8 @@ use opgauge_onnx::proto::{
 use opgauge_reference::{ErrorModel, Expected, evaluate};
 use opgauge_runners::Inputs;
 
-use crate::{Dependence, Operand};
+use crate::trace::named;
+use crate::{Dependence, Gap, Operand, Step};
 
 /// The first IR version in which an initializer need not be an input too.
 pub(crate) const SEPARATE_INITIALIZERS: i64 = 4;
@@ -42,7 +46,8 @@ impl Piece {
         }
         let outputs = outputs.iter().map(AsRef::as_ref).filter(|name| !name.is_empty());
         graph.output = outputs.map(ValueInfoProto::untyped).collect();
-        let (functions, opset_import) = dependencies(whole, &nodes);
+        // Some faults come from the imports, or from their order, so all of them stay.
+        let (functions, opset_import) = (dependencies(whole, &nodes).0, whole.opset_import.clone());
         let model = ModelProto {
             ir_version: whole.ir_version.max(SEPARATE_INITIALIZERS),
             producer_name: "opgauge".into(),
@@ -52,6 +57,21 @@ impl Piece {
             ..ModelProto::default()
         };
         Self { model, inputs }
+    }
+
+    /// The steps' nodes, over the operands that none of them gives.
+    pub fn of_steps(steps: &[Step], outputs: &[&str]) -> Result<Self, Gap> {
+        let (mut nodes, mut operands) = (Vec::<NodeProto>::new(), Vec::<Operand>::new());
+        for step in steps {
+            let own = step.piece()?.model.graph.node.into_iter().map(|node| named(&node));
+            nodes.extend(own.filter(|node| !nodes.contains(node)).collect::<Vec<_>>());
+            for operand in &step.operands {
+                let is_known = operands.iter().any(|it| it.name == operand.name)
+                    || nodes.iter().any(|node| node.output.contains(&operand.name));
+                operands.extend((!is_known).then(|| operand.clone()));
+            }
+        }
+        Ok(Self::new(steps.last().ok_or(Gap::Container)?.model, nodes, &operands, outputs))
     }
 
     /// Its inputs and its weights.
@@ -69,6 +89,16 @@ impl Piece {
         let graph = &self.model.graph;
         let outputs: Vec<_> = graph.output.iter().map(|output| &output.name).collect();
         Self::new(&self.model, graph.node.clone(), operands, &outputs)
+    }
+
+    /// Drops the nodes that no output depends on, and the inputs that are then not read.
+    pub fn drop_unread_inputs(&mut self) {
+        let graph = &mut self.model.graph;
+        graph.prune();
+        let read: HashSet<_> =
+            graph.node.iter().flat_map(NodeProto::reads).map(str::to_owned).collect();
+        graph.input.retain(|input| read.contains(&input.name));
+        self.inputs.retain(|input| read.contains(&input.0));
     }
 
     /// Keeps a converter from folding a piece that has no input.
@@ -101,12 +131,11 @@ impl Piece {
         Self { model: check.model().clone(), inputs: check.inputs()[0].clone() }
     }
 
-    /// Gives the outputs whatever types `graph` declares for them.
-    pub fn declare_as_in(&mut self, graph: &GraphProto) {
-        for output in &mut self.model.graph.output {
-            let mut declared = graph.value_info.iter().chain(&graph.output);
-            if let Some(declared) = declared.find(|declared| declared.name == output.name) {
-                output.r#type.clone_from(&declared.r#type);
+    /// Gives each output that has no type that of its true value.
+    pub fn declare(&mut self, truth: &[Tensor]) {
+        for (output, truth) in self.model.graph.output.iter_mut().zip(truth) {
+            if output.r#type.is_none() {
+                *output = ValueInfoProto::new(&output.name, truth.dtype(), truth.shape());
             }
         }
     }

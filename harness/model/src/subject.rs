@@ -7,61 +7,74 @@ use opgauge_onnx::model;
 use opgauge_onnx::proto::{ModelProto, ValueInfoProto};
 use opgauge_runners::Inputs;
 
-use crate::{Error, Gap, ShapeArg, Step, inputs};
+use crate::inputs::{Gathered, Sizes};
+use crate::{Error, Frozen, Piece, ShapeArg, inputs};
 
 #[derive(Clone)]
 pub struct Subject {
     pub path: PathBuf,
     /// With all its weights, which clones share.
     pub model: ModelProto,
-    /// In the graph's order.
-    pub inputs: Inputs,
-    /// One line for each input that was made up.
+    /// Sets of inputs, each in the graph's order. There is at least one.
+    pub samples: Vec<Inputs>,
+    /// How many of the samples must fit the model. The rest are made up at sizes that may not.
+    pub(crate) required: usize,
+    /// The names of the inputs that were made up.
+    pub made_up: Vec<String>,
+    /// One line on each of those.
     pub notes: Vec<String>,
-    /// The user chose the sizes, with `--shape` or by giving data.
-    pub sized: bool,
+    /// The sizes that `--shape` gave.
+    pub(crate) chosen: Sizes,
+    pub(crate) frozen: Inputs,
     /// The data is a generated case's, drawn independently at random.
     pub independent: bool,
 }
 
 impl Subject {
     /// Reads the model and the `files` of inputs, and makes up the inputs that those lack.
-    pub fn load(path: &Path, files: &[PathBuf], shapes: &[ShapeArg]) -> Result<Self, Error> {
+    pub fn load(
+        path: &Path,
+        files: &[PathBuf],
+        shapes: &[ShapeArg],
+        frozen: &[Frozen],
+    ) -> Result<Self, Error> {
         let model = model::read(path)?;
-        let (inputs, notes) = inputs::gather(&model, files, shapes)?;
-        let sized = !(files.is_empty() && shapes.is_empty());
-        Ok(Self { path: path.to_owned(), model, inputs, notes, sized, independent: false })
+        let Gathered { samples, required, made_up, notes, chosen, frozen } =
+            inputs::gather(&model, files, shapes, frozen)?;
+        let (path, independent) = (path.to_owned(), false);
+        Ok(Self { path, model, samples, required, made_up, notes, chosen, frozen, independent })
     }
 
-    /// A case's model, with its first set of inputs.
+    /// A case's model, with its sets of inputs.
     pub fn of_case(case: &Case) -> Result<Self, opgauge_cases::Error> {
         let Built { model, data_sets, independent } = case.build()?;
-        let inputs = data_sets.into_iter().next().map(|set| set.inputs).unwrap_or_default();
+        let samples: Vec<_> = data_sets.into_iter().map(|set| set.inputs).collect();
         let path = case.model_path().unwrap_or_else(|| case.id().into());
-        Ok(Self { path, model, inputs, notes: Vec::new(), sized: true, independent })
+        Ok(Self { path, required: samples.len(), samples, independent, ..Self::bare(model) })
     }
 
-    /// Fails if a node of the main graph is invalid or past a limit on its real operands. Any other
-    /// gap is only one in what can be examined.
-    pub(crate) fn tolerate(&self, step: &Step, gap: &Gap) -> Result<(), Error> {
-        use opgauge_reference::Error::{Declined, Invalid};
-        let is_final = matches!(gap, Gap::Reference(Invalid(_) | Declined(_)));
-        if !is_final || step.operands.iter().any(|operand| operand.guessed) {
-            return Ok(());
-        }
-        let advice =
-            if self.notes.is_empty() { "" } else { ". Some inputs were made up: try --inputs" };
-        Err(Error::Invalid { path: self.path.clone(), cause: format!("{gap}{advice}") })
+    fn bare(model: ModelProto) -> Self {
+        let (path, samples, required, made_up, notes, chosen, frozen, independent) =
+            Default::default();
+        Self { path, model, samples, required, made_up, notes, chosen, frozen, independent }
     }
+}
 
-    /// The model with each input declared at the size of its data, as most converters need.
-    pub fn with_fixed_inputs(&self) -> ModelProto {
-        let mut model = self.model.clone();
+impl From<Piece> for Subject {
+    fn from(Piece { model, inputs }: Piece) -> Self {
+        Self { samples: vec![inputs], required: 1, ..Self::bare(model) }
+    }
+}
+
+impl Piece {
+    /// The piece with each input declared at the size of its data.
+    pub(crate) fn with_fixed_inputs(&self) -> Self {
+        let mut fixed = self.clone();
         for (name, tensor) in &self.inputs {
-            for input in model.graph.input.iter_mut().filter(|input| input.name == *name) {
+            for input in fixed.model.graph.input.iter_mut().filter(|input| input.name == *name) {
                 input.r#type = ValueInfoProto::new(name, tensor.dtype(), tensor.shape()).r#type;
             }
         }
-        model
+        fixed
     }
 }

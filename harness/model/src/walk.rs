@@ -4,21 +4,25 @@
 //! A sequence or an optional is not kept as a value. The nodes that make it are kept instead, and
 //! run again as a part of each node that reads it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto};
 use opgauge_onnx::{Tensor, signature};
-use opgauge_reference::{ErrorModel, Expected, is_decomposable};
+use opgauge_reference::{ErrorModel, Expected, Readings, is_decomposable};
 use opgauge_runners::Inputs;
 
 use crate::Piece;
 use crate::inputs::{Sizes, noise};
+use crate::piece::SEPARATE_INITIALIZERS;
+use crate::random::{self, is_random};
 
 /// What a value depends on, from the least variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dependence {
     /// Weights, constants and fixed sizes alone.
     Constant,
+    /// Also inputs that have a default value, and that a caller may yet feed.
+    Default,
     /// Also the sizes of symbolic dimensions.
     Shape,
     /// The model's inputs.
@@ -59,6 +63,16 @@ pub enum Gap {
     Container,
     #[error(transparent)]
     Reference(#[from] opgauge_reference::Error),
+}
+
+/// A node's true outputs, each rounded once to its type.
+#[derive(Default)]
+pub struct Computed {
+    pub outputs: Vec<Tensor>,
+    /// Some of them were rounded, so a backend's may differ.
+    pub is_rounded: bool,
+    /// The spec allows other answers too.
+    pub is_in_doubt: bool,
 }
 
 /// One node, with the values that it reads.
@@ -120,15 +134,36 @@ impl<'a> Step<'a> {
 
     /// The true outputs, each rounded once to its type.
     pub fn outputs(&self) -> Result<Vec<Tensor>, Gap> {
-        if self.is_deferred() && self.unknown.is_none() {
-            return Ok(Vec::new());
+        Ok(self.compute()?.outputs)
+    }
+
+    pub fn compute(&self) -> Result<Computed, Gap> {
+        if let Some(outputs) = self.given_outright()? {
+            return Ok(Computed { outputs, ..Computed::default() });
+        }
+        let piece = self.piece()?;
+        let (expected, others) =
+            Readings::first(&piece.model, &piece.inputs, &ErrorModel::default())?;
+        let has_choices =
+            |it: &Expected| !it.alternatives.is_empty() || it.elements().any(|it| it.is_open());
+        Ok(Computed {
+            outputs: expected.iter().map(Expected::to_tensor).collect(),
+            is_rounded: expected.iter().any(|it| !it.exact),
+            is_in_doubt: !others.is_empty() || expected.iter().any(has_choices),
+        })
+    }
+
+    /// The outputs of a node that needs no computing.
+    fn given_outright(&self) -> Result<Option<Vec<Tensor>>, Gap> {
+        if self.unknown.is_some() {
+            return Ok(None);
         }
         // A constant may be a weight too large to compute with.
         let stored = self.node.find_attribute("value").and_then(|value| value.t.as_ref());
         if let Some(stored) = stored.filter(|_| self.node.op_type == "Constant") {
-            return Ok(vec![stored.to_tensor().map_err(opgauge_reference::Error::from)?]);
+            return Ok(Some(vec![stored.to_tensor().map_err(opgauge_reference::Error::from)?]));
         }
-        Ok(self.evaluate(&ErrorModel::default())?.iter().map(Expected::to_tensor).collect())
+        Ok(random::draw(self).map(|it| vec![it]).or(self.is_deferred().then(Vec::new)))
     }
 }
 
@@ -175,8 +210,12 @@ impl<'a> Walk<'a> {
         let dense = graph.initializer.iter().map(|proto| proto.to_tensor());
         let sparse = graph.sparse_initializer.iter().map(|proto| proto.to_tensor());
         let stored = graph.stored_names().zip(dense.chain(sparse));
+        let inputs = graph.input.iter().filter(|_| model.ir_version >= SEPARATE_INITIALIZERS);
+        let inputs: HashSet<_> = inputs.map(|input| input.name.as_str()).collect();
         let stored = stored.filter_map(|(name, tensor)| {
-            Some(Operand::new(name, tensor.ok()?, Dependence::Constant))
+            let may_be_fed = inputs.contains(name);
+            let dependence = if may_be_fed { Dependence::Default } else { Dependence::Constant };
+            Some(Operand::new(name, tensor.ok()?, dependence))
         });
         stored.chain(given).for_each(|operand| walk.bind(operand));
         walk
@@ -247,6 +286,11 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// A value that a later node still reads.
+    pub fn value(&self, name: &str) -> Option<&Operand> {
+        self.values.get(name)
+    }
+
     /// Makes up the outputs that nothing could compute, so that the rest can still be examined:
     /// noise of the declared type and shape, or else the node's first input, if that is a tensor.
     pub fn stand_in(&mut self, step: &Step) {
@@ -292,7 +336,7 @@ pub(crate) fn last_readers(graph: &GraphProto) -> HashMap<&str, usize> {
 }
 
 /// What the shapes of a step's outputs depend on.
-fn extent(step: &Step) -> Dependence {
+pub(crate) fn extent(step: &Step) -> Dependence {
     // The first input whose values, and not only whose shape, size the outputs.
     let sizing = match step.node.op_type.as_str() {
         "GroupQueryAttention" => 6,
@@ -334,9 +378,4 @@ fn gives_container(node: &NodeProto, position: usize, is_container: &dyn Fn(&str
             version.output(position).is_some_and(|formal| version.needs_container(formal))
         }),
     }
-}
-
-fn is_random(node: &NodeProto) -> bool {
-    node.op_type.starts_with("Random")
-        || matches!(node.op_type.as_str(), "Bernoulli" | "Dropout" | "Multinomial")
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::ModelCheck;
 use crate::layers::Deviation;
 use crate::{BackendRecord, CaseResult, Host, Stage, Verdict};
 
@@ -20,16 +21,34 @@ pub struct Audit {
     pub model: String,
     pub backend: BackendRecord,
     pub notes: Vec<String>,
-    /// How many kinds of node were put to the backend.
-    pub probes: usize,
-    /// The model as it is.
+    /// The verdict on the model as it is.
+    pub check: ModelCheck,
+    /// What keeps the whole model from converting, from running on the device or from being right.
+    pub blockers: Vec<Blocker>,
+    /// The search for them was cut short.
+    pub stopped: bool,
+    /// The status, stage and message of `check`.
     pub whole: Finding,
-    /// The model with its inputs' sizes fixed, which is tried only if `whole` has no answer.
+    /// The model with its inputs' sizes fixed, which is tried if it is refused or off the device.
     pub with_fixed_sizes: Option<Finding>,
-    /// How `whole` contradicts the nodes, if it does.
+    /// How the whole model differs from its nodes taken alone, if it does.
     pub disagreement: Option<String>,
     /// In running order, those of a subgraph before the node that holds it.
     pub nodes: Vec<AuditedNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blocker {
+    /// Empty for a cause that belongs to no node.
+    pub nodes: Vec<String>,
+    /// The operators of those nodes, each once.
+    pub ops: Vec<String>,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// What `model fix` does about it.
+    pub instead: Option<Remedy>,
+    /// The rewrites that were tried and do not hold.
+    pub rejected: Vec<Rejection>,
 }
 
 /// What a backend made of a node or a model.
@@ -63,12 +82,10 @@ pub struct Remedy {
     pub rule: String,
     /// Its own status on the backend, on the node's data.
     pub status: Verdict,
-    /// Where it was found to be no equivalent.
+    /// The inputs on which it was found to miss.
     pub limits: Vec<String>,
     /// How many of the operator's cases the backend ran it on.
     pub cases: usize,
-    /// It holds only at the sizes that were chosen for the symbolic dimensions.
-    pub pins: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,18 +103,37 @@ pub struct Fix {
     pub files: BTreeMap<String, String>,
     /// The original's path, as it was given.
     pub original: String,
-    /// The only shapes that the fixed model takes. Empty if it takes all that the original does.
+    pub outcome: Repair,
+    /// The verdict on the original.
+    pub before: ModelCheck,
+    /// What was done to the model as a whole, such as fixing its sizes.
+    pub changes: Vec<String>,
+    /// The inputs whose sizes were fixed, with those sizes.
     pub fixed_sizes: BTreeMap<String, Vec<usize>>,
     /// How far its outputs are from the original's, both on the reference.
     pub difference: Option<Deviation>,
+    /// The least top-1 agreement of a sample, likewise.
+    pub difference_top1: Option<f64>,
+    /// The blockers that were repaired.
+    pub repairs: Vec<Blocker>,
+    /// The same, node by node.
     pub replaced: Vec<AuditedNode>,
-    /// The audit of the fixed model.
+    /// The verdict on the fixed model, against the original's true outputs, and what still blocks it.
     pub after: Audit,
 }
 
-impl AuditedNode {
-    pub fn is_blocker(&self) -> bool {
-        self.finding.status.is_deviation()
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repair {
+    NothingToRepair,
+    Repaired,
+    PartlyRepaired,
+    NotRepaired,
+}
+
+impl Finding {
+    pub fn new(status: Verdict, message: impl Into<String>) -> Self {
+        Self { status, stage: None, message: Some(message.into()) }
     }
 }
 

@@ -3,13 +3,14 @@
 use opgauge_onnx::DType;
 use serde::{Deserialize, Serialize};
 
+use crate::check::ModelCheck;
 use crate::real::Real;
 use crate::{BackendRecord, Host, Verdict};
 
 pub const LAYERS_FILE: &str = "layers.json";
 
 /// The content of layers.json.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layers {
     pub format: u32,
     pub tool_version: Option<String>,
@@ -20,9 +21,17 @@ pub struct Layers {
     pub backend: Option<BackendRecord>,
     /// The type given to `--as`.
     pub rounded_to: Option<DType>,
-    /// The name of the first node that fails by itself.
+    /// The verdict on the model as it is. Null under `--against` with no backend.
+    pub check: Option<ModelCheck>,
+    /// The path given to `--against`.
+    pub against: Option<String>,
+    /// What the outputs' error comes from, worst first.
+    pub culprits: Vec<Culprit>,
+    /// The first node of the first culprit. Under `--as`, the first node that the type does not hold.
     pub first_culprit: Option<String>,
-    /// The accumulated error of the graph's outputs.
+    /// The search was cut short.
+    pub stopped: bool,
+    /// The error of the graph's outputs, when every node's output is taken too.
     pub outputs: Option<Deviation>,
     /// The error of those outputs when the backend is given the model unchanged.
     pub unchanged: Option<Deviation>,
@@ -33,18 +42,32 @@ pub struct Layers {
     pub nodes: Vec<Layer>,
 }
 
+/// Nodes that are at fault in one way, which may recur in many layers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Culprit {
+    pub nodes: Vec<String>,
+    /// The operators of one such place, in running order.
+    pub ops: Vec<String>,
+    /// The part of the outputs' error that goes away when these nodes are right.
+    pub share: f64,
+    /// The outputs' relative error when only these nodes are wrong.
+    pub alone: Real,
+    pub status: Verdict,
+    pub message: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
     /// Its place among all the graph's nodes, from 0.
     pub index: usize,
     pub name: String,
     pub op: String,
-    /// The verdict on the node alone, fed the reference's inputs.
+    /// The verdict on the node, given the inputs that it really got.
     pub status: Verdict,
     pub message: Option<String>,
-    /// Its error when it is fed the reference's inputs.
+    /// The error that it adds to theirs.
     pub isolated: Option<Deviation>,
-    /// Its error when it is fed what the nodes before it really gave.
+    /// The error that has built up in its outputs.
     pub accumulated: Option<Deviation>,
 }
 
@@ -57,11 +80,4 @@ pub struct Deviation {
     pub cosine: Option<f64>,
     /// The elements that are NaN or infinite where the true value is not, or the reverse.
     pub non_finite: u64,
-}
-
-impl Layers {
-    /// The nodes that fail by themselves.
-    pub fn culprits(&self) -> impl Iterator<Item = &Layer> {
-        self.nodes.iter().filter(|node| node.status.is_failure())
-    }
 }

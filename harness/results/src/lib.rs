@@ -4,6 +4,7 @@ pub mod audit;
 mod backend;
 mod baseline;
 mod case;
+pub mod check;
 mod command;
 mod diagnosis;
 pub mod diff;

@@ -1,5 +1,6 @@
 """Horizon's RDK X5: compiles with hb_mapper, and runs the quantised model in its simulator."""
 
+import glob
 import json
 import os
 import re
@@ -21,6 +22,7 @@ from opgauge_runner import (
 )
 from opgauge_runner.placement import Kernel, place_kernels
 
+ARGUMENTS = ["makertbin", "--model-type", "onnx", "--config", "config.yaml"]
 NOTHING_ON_BPU = "There is no node can execute on BPU"
 CALIBRATION_FAILED = re.compile("load cal data for input|onnx model inference failed")
 CALIBRATION_TYPES = (DType.F32, DType.I8, DType.U8, DType.I16, DType.I32)
@@ -78,7 +80,7 @@ class HorizonX5(Toolchain):
         with open("config.yaml", "w", encoding="utf-8") as file:
             json.dump(self.config(job), file, ensure_ascii=False)
         try:
-            self.hb_mapper(["makertbin", "--model-type", "onnx", "--config", "config.yaml"])
+            self.hb_mapper(ARGUMENTS)
             status = None
         except SystemExit as end:
             status = end.code
@@ -94,6 +96,8 @@ class HorizonX5(Toolchain):
                 refuse_uncalibratable(job)
             raise Failed("hb_mapper failed")
         else:
+            read = ["config.yaml", "input.onnx", *glob.glob("calibration*")]
+            job.keep(["out/model.bin", *read], ["hb_mapper", *ARGUMENTS])
             rows = NODE_ROW.findall(log)
             place_kernels(job, [Kernel(name, op, on) for name, on, op in rows], "BPU")
             cosines = OUTPUT_ROW.findall("".join(OUTPUT_TABLE.findall(log)))

@@ -52,6 +52,10 @@ class MindSporeLite(Toolchain):
         converter.optimize = self.options["opt"]
         stem = os.path.join(job.folder(), "model")
         converter.convert(self.lite.FmkType.ONNX, job.model_path(), stem)
+        flags = ["--fmk=ONNX", "--saveType=MINDIR", "--inputDataFormat=NCHW"]
+        flags += [f"--optimize={self.options['opt']}", "--modelFile=../model.onnx"]
+        made = [stem + end for end in (".mindir", "_graph.mindir", "_variables")]
+        job.keep(made, ["converter_lite", *flags, "--outputFile=model"])
         return stem + (".mindir" if os.path.exists(stem + ".mindir") else "_graph.mindir")
 
     def context(self) -> Any:

@@ -50,11 +50,11 @@ class Mnn(Toolchain):
     def load(self, job: Job) -> Model:
         job.stage(Stage.CONVERT)
         converted = os.path.join(job.folder(), "model.mnn")
-        files = ["--modelFile", job.model_path(), "--MNNModel", converted]
         # It returns True whatever happens.
-        self.convert(["", "-f", "ONNX", "--bizCode", "opgauge", *files, *self.flags])
+        self.convert(self.command(job.model_path(), converted))
         if not os.path.exists(converted):
             raise Failed("MNNConvert wrote no model")
+        job.keep([converted, converted + ".weight"], self.command("../model.onnx", "model.mnn"))
 
         job.stage(Stage.LOAD)
         runtime = self.nn.create_runtime_manager((self.config,))
@@ -78,6 +78,10 @@ class Mnn(Toolchain):
             ]
 
         return run
+
+    def command(self, source: str, converted: str) -> List[str]:
+        files = ["--modelFile", source, "--MNNModel", converted]
+        return ["MNNConvert", "-f", "ONNX", "--bizCode", "opgauge", *files, *self.flags]
 
     def storage(self, variable: Any) -> Any:
         expr = self.expr

@@ -1,5 +1,7 @@
 """Qualcomm QNN, as a plug-in execution provider of ONNX Runtime."""
 
+import json
+import os
 import platform
 from typing import Any, Dict, List
 
@@ -8,6 +10,17 @@ from opgauge_runner.ort_session import assigned_kernels, session_model
 from opgauge_runner.placement import Kernel, place_kernels
 
 QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+COMPILE = """
+import onnxruntime as ort, onnxruntime_qnn as qnn
+ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path())
+settings = ort.SessionOptions()
+for key, value in {entries}.items():
+    settings.add_session_config_entry(key, value)
+devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.get_ep_name()]
+options = dict({options}, backend_path=qnn.get_qnn_{device}_path())
+settings.add_provider_for_devices(devices, options)
+ort.InferenceSession("../model.onnx", settings)
+"""
 
 
 class Qnn(Toolchain):
@@ -44,19 +57,40 @@ class Qnn(Toolchain):
         if "soc" in options:
             provider_options["soc_model"] = options["soc"]
 
-        self.settings = ort.SessionOptions()
-        self.settings.intra_op_num_threads = 1
-        self.settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        self.settings.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(refuse)))
-        self.settings.add_provider_for_devices(devices, provider_options)
+        self.devices, self.provider_options = devices, provider_options
+        self.entries = {
+            "session.record_ep_graph_assignment_info": "1",
+            "session.disable_cpu_ep_fallback": str(int(refuse)),
+        }
+        self.settings = self.session_options(self.entries)
+
+    def session_options(self, entries: Dict[str, str]) -> Any:
+        settings = self.ort.SessionOptions()
+        settings.intra_op_num_threads = 1
+        for key, value in entries.items():
+            settings.add_session_config_entry(key, value)
+        settings.add_provider_for_devices(self.devices, self.provider_options)
+        return settings
 
     def load(self, job: Job) -> Model:
+        settings, context = self.settings, ""
+        if job.keep_in:
+            context = os.path.join(job.folder(), "model_ctx.onnx")
+            settings = self.session_options({**self.entries, **context_entries(context)})
         # With its fallback enabled, a graph that fails to finalise is silently run on the CPU.
         session = self.ort.InferenceSession(
-            job.model_bytes() or job.model_path(), self.settings, enable_fallback=False
+            job.model_bytes() or job.model_path(), settings, enable_fallback=False
         )
+        job.keep([context], ["python", "-c", self.compiling_script()])
         place_kernels(job, self.kernels(session, job), self.target)
         return session_model(session, job)
+
+    def compiling_script(self) -> str:
+        options = {k: v for k, v in self.provider_options.items() if k != "backend_path"}
+        entries = context_entries("model_ctx.onnx")
+        return COMPILE.format(
+            entries=json.dumps(entries), options=json.dumps(options), device=self.target.lower()
+        )
 
     def kernels(self, session: Any, job: Job) -> List[Kernel]:
         kernels = assigned_kernels(session, self.provider, self.target)
@@ -66,6 +100,11 @@ class Qnn(Toolchain):
         if len(inner) < len(kernels):
             job.note("the graph's inputs are quantised and its outputs dequantised on the CPU")
         return inner
+
+
+def context_entries(path: str) -> Dict[str, str]:
+    """The settings that make a session write its compiled graphs, as one ONNX file."""
+    return {"ep.context_enable": "1", "ep.context_embed_mode": "1", "ep.context_file_path": path}
 
 
 def without_boundary(kernels: List[Kernel], job: Job) -> List[Kernel]:

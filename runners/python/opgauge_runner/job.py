@@ -3,9 +3,10 @@
 import enum
 import math
 import os
+import shlex
 import shutil
 import tempfile
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from .channel import Channel, Header, decode
 from .tensors import DType, Value
@@ -45,6 +46,8 @@ class Job:
         self._folder: Optional[str] = None
         self._report: Header = {}
 
+        #: The folder that is to receive the converted model, if it is wanted.
+        self.keep_in: Optional[str] = header.get("keep_in")
         self.case: str = header["case"]
         self.opset: int = header["opset"]
         self.inputs = [_value(value) for value in header["inputs"]]
@@ -75,6 +78,16 @@ class Job:
         if self._folder is None:
             self._folder = tempfile.mkdtemp(prefix="job", dir=os.environ["OPGAUGE_SCRATCH"])
         return self._folder
+
+    def keep(self, files: Sequence[str], command: Sequence[str]) -> None:
+        """Hands over the converted model, with a command that makes it from `../model.onnx`."""
+        if self.keep_in is None:
+            return
+        for path in filter(os.path.exists, files):
+            copy = shutil.copytree if os.path.isdir(path) else shutil.copy
+            copy(path, os.path.join(self.keep_in, os.path.basename(path)))
+        with open(os.path.join(self.keep_in, "command.sh"), "w", encoding="utf-8") as file:
+            file.write(" ".join(map(shlex.quote, command)) + "\n")
 
     def stage(self, stage: Stage) -> None:
         """Announces what comes next, so that a crash has a stage. Loading starts in LOAD."""

@@ -51,6 +51,9 @@ struct Progress {
     stage: Option<Stage>,
     report: Report,
     time: Duration,
+    /// That of the last request alone.
+    last: Duration,
+    load_time: Option<Duration>,
     detail: String,
     /// Whether the last reply accepted the dynamic axes.
     dynamic: bool,
@@ -60,8 +63,8 @@ impl Progress {
     fn absorb(&mut self, account: Account) {
         self.report.absorb(account.report);
         self.dynamic = account.dynamic;
-        let time = Duration::try_from_secs_f64(account.seconds).unwrap_or_default();
-        self.time = self.time.saturating_add(time);
+        self.last = Duration::try_from_secs_f64(account.seconds).unwrap_or_default();
+        self.time = self.time.saturating_add(self.last);
     }
 
     fn failure(&self, kind: FailureKind, message: String) -> Failure {
@@ -133,6 +136,7 @@ impl Session {
             let (result, log) = self.conclude(result);
             outcome.log += &(log + &plain(&std::mem::take(&mut progress.detail)));
             let failure = result.as_ref().err().cloned();
+            outcome.latencies.extend(result.is_ok().then_some(progress.last));
             outcome.answers.push(result.ok());
             // The other sets are still tried, since a wrong answer among them matters more.
             let Some(failure) = failure else { continue };
@@ -156,7 +160,8 @@ impl Session {
         let Report { nodes, notes, vendor_cosine } = progress.report;
         let answered = outcome.answers.iter().any(Option::is_some);
         let placement = crate::job::placement(&nodes, self.info.always_on_device && answered);
-        Outcome { placement, nodes, notes, vendor_cosine, backend_time: progress.time, ..outcome }
+        let (backend_time, load_time) = (progress.time, progress.load_time);
+        Outcome { placement, nodes, notes, vendor_cosine, backend_time, load_time, ..outcome }
     }
 
     fn run_set(
@@ -206,8 +211,11 @@ impl Session {
         let data: Vec<_> = calibration.iter().flat_map(data).collect();
         let blobs = model.as_deref().into_iter().chain(data.iter().map(|data| &data[..]));
         let blobs: Vec<_> = blobs.collect();
-        let request = Request::Load(load_request(job, path, &shapes, &calibration));
-        let result = self.request(&request, &blobs, progress);
+        // A board has no such folder.
+        let keep_in = job.keep_in.filter(|_| self.backend.board().is_none()).map(Path::to_owned);
+        let request = LoadRequest { keep_in, ..load_request(job, path, &shapes, &calibration) };
+        let result = self.request(&Request::Load(request), &blobs, progress);
+        progress.load_time = progress.load_time.or(result.is_ok().then_some(progress.last));
         // Even a failed load is ended by `unload`.
         let (case, report) = (job.case.to_owned(), progress.report.clone());
         // Many converters fix the shapes, so that other shapes need another conversion.
@@ -367,6 +375,7 @@ fn load_request(
     LoadRequest {
         case: job.case.to_owned(),
         path,
+        keep_in: None,
         opset: job.model.opset().unwrap_or(0),
         inputs: shapes.inputs.clone(),
         dynamic_axes: shapes.dynamic_axes.clone(),

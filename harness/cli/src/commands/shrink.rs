@@ -1,19 +1,16 @@
 //! `opgauge shrink`: a failing case or model, reduced to a reproducer for its vendor.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use miette::bail;
 use opgauge_engine::Target;
-use opgauge_model::{Bench, Subject, shrink};
+use opgauge_model::{Bench, Lab, Subject, shrink};
 use opgauge_onnx::folder::{self, MODEL_FILE};
 use opgauge_reports::shrink::{bug_report, summary};
-use opgauge_results::shrink::Size;
 
-use super::model::{FeedArgs, report};
-use crate::exit::{Ending, Exit};
-use crate::interrupt::Interrupt;
+use super::model::{FeedArgs, Waiting, report};
+use crate::exit::Ending;
 use crate::judging::{JudgingArgs, seconds};
 use crate::select::OneCaseArgs;
 use crate::{console, ticket};
@@ -38,34 +35,35 @@ pub struct Args {
     /// The id of the case's finding. The bug report then opens with it, and with its diagnosis.
     #[arg(long, value_name = "ID")]
     finding: Option<String>,
+    /// Write the reproducer even if the failure needs some of the model's own weights.
+    #[arg(long)]
+    keep_weights: bool,
     /// Where to write the reproducer.
     #[arg(long, value_name = "DIR", default_value = "opgauge-out")]
     out: PathBuf,
 }
 
 pub fn execute(mut args: Args) -> Ending {
-    let start = Instant::now();
+    let waiting = Waiting::for_at_most(args.time)?;
     let target = args.judging.target(&args.backend)?;
     let subject = args.subject()?;
     let ledger = shrink::claim(&args.out, &subject.path)?;
     let target = args.judging.as_it_computes(target)?;
     let bench = Bench { target: &target, timeout: args.judging.timeout() };
     let heading = args.ticket_heading(&target)?;
-    let interrupt = Interrupt::watch()?;
-    let is_interrupted = || interrupt.requested().load(Ordering::SeqCst);
-    let stop = || is_interrupted() || args.time.is_some_and(|time| start.elapsed() >= time);
-    let bar = console::progress(subject.model.graph.node.len() as u64);
-    let progress = |size: Size| {
-        bar.set_position(bar.length().unwrap_or(0).saturating_sub(size.nodes as u64));
-        bar.set_message(format!("{} nodes, {} elements", size.nodes, size.elements));
-    };
-    let reproducer = shrink::shrink(&subject, bench, &stop, &progress);
-    bar.finish_and_clear();
-    let shrunk =
-        reproducer.map_err(report)?.write(&target, ledger, |it| heading + &bug_report(it))?;
+    let reproducer = waiting.watching(|watch| {
+        let lab = Lab { bench, watch };
+        let start = shrink::start(&subject, lab).map_err(report)?;
+        start
+            .check
+            .iter()
+            .try_for_each(|check| console::print(opgauge_reports::check::sentence(check)))?;
+        shrink::shrink(&subject, start, lab, args.keep_weights).map_err(report)
+    });
+    let shrunk = reproducer?.write(&target, ledger, |it| heading + &bug_report(it))?;
     console::print(summary(&shrunk))?;
     console::print(format!("Reproducer: {}", args.out.display()))?;
-    Ok(if is_interrupted() { interrupt.exit() } else { Exit::Finished })
+    Ok(waiting.exit())
 }
 
 impl Args {
@@ -84,10 +82,10 @@ impl Args {
             return Ok(Subject::of_case(&self.case.case(&self.subject)?)?);
         }
         let model = if path.is_dir() { path.join(MODEL_FILE) } else { path.to_owned() };
-        let stored = folder::data_set_path(opgauge_onnx::file::folder_of(&model), 0);
-        if !has_data && stored.is_dir() {
-            self.feed.inputs.push(stored);
+        let beside = opgauge_onnx::file::folder_of(&model);
+        if !has_data && folder::data_set_path(beside, 0).is_dir() {
+            self.feed.inputs.push(beside.to_owned());
         }
-        self.feed.load(&model)
+        self.feed.load(&model, &[])
     }
 }

@@ -11,6 +11,7 @@ mod prepare;
 mod readings;
 mod reruns;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,6 +39,8 @@ pub struct Settings {
     pub hasty: bool,
     /// Diagnoses each failure by experiment.
     pub experiments: bool,
+    /// A folder that is to receive what the toolchain converts the model to.
+    pub keep_in: Option<PathBuf>,
 }
 
 impl Settings {
@@ -54,6 +57,7 @@ impl Default for Settings {
             keep_loaded: false,
             hasty: false,
             experiments: false,
+            keep_in: None,
         }
     }
 }
@@ -155,6 +159,7 @@ impl Check {
             calibration: calibration.as_ref().and_then(|sets| sets.as_deref().ok()).unwrap_or(&[]),
             keep_loaded: settings.keep_loaded,
             hasty: settings.hasty,
+            keep_in: settings.keep_in.as_deref(),
             ..Job::new(self.case.id(), self.model(), self.inputs(), settings.timeout)
         };
         let turn = settings.turns.as_deref().map(Turns::take);

@@ -12,6 +12,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn criteria(&self) -> Criteria {
+        self.criteria
+    }
+
     /// Whether the rule needs the reference's bounds, which stored outputs do not have.
     pub fn needs_bounds(&self) -> bool {
         !matches!(self.criteria.limit, Limit::Tolerance { .. })

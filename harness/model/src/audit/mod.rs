@@ -1,198 +1,406 @@
-//! `model audit`: every node that a backend refuses, moves or gets wrong, and what works instead.
+//! `model audit`: what keeps a whole model from converting, from running on the device or from being right.
 
-mod bodies;
-mod probe;
-mod whole;
+pub(crate) mod header;
+pub(crate) mod probe;
+mod record;
+mod refusal;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use opgauge_engine::Checked;
 use opgauge_engine::{RUN_SIGNATURE, refuse_foreign};
-use opgauge_onnx::Tensor;
-use opgauge_onnx::proto::ModelProto;
-use opgauge_results::audit::{AUDIT_FILE, Audit, AuditedNode, Finding};
-use opgauge_results::{FORMAT, Host, Verdict};
+use opgauge_onnx::proto::NodeProto;
+use opgauge_results::audit::{AUDIT_FILE, Audit, Finding};
+use opgauge_results::real::Real;
+use opgauge_results::{Status, Verdict};
+use opgauge_runners::{NodePlacement, Outcome};
 
+use crate::check::{self, Examined, Expectation, Precision, Standard};
+use crate::edit::all_nodes;
+use crate::error::was_stopped;
+use crate::fix::{Mender, Mending, opset};
 use crate::inline::inlined;
-use crate::rules::{Checker, Choice, Replacement};
-use crate::{Bench, Error, Gap, Step, Subject, Walk};
+use crate::{Error, Lab, Piece, Subject, Watch, blame};
+use probe::Suspect;
+pub(crate) use record::{blocker, record};
 
-/// Where a node is: its index, after the node's and the attribute's of each graph around it.
-pub(crate) type Place = Vec<usize>;
+/// One cause can hide the next, so the model is run again without it, at most this many times.
+const MOST_ROUNDS: usize = 6;
+/// How long that may take, and how long a bisection may, unless the user has set a time.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Fails if `dir` holds someone else's file under the name that `model audit` writes.
 pub fn claim(dir: &Path) -> Result<(), Error> {
     Ok(refuse_foreign(&dir.join(AUDIT_FILE), RUN_SIGNATURE)?)
 }
 
-/// `progress` is told of each node of the main graph, by its index and operator.
-pub fn audit(
-    subject: &Subject,
-    bench: Bench,
-    progress: &dyn Fn(usize, &str),
-) -> Result<Audit, Error> {
-    let mut auditor = Auditor::new(subject, bench, progress);
-    let survey = auditor.survey(&inlined(&subject.model))?;
-    auditor.conclude(subject, survey)
+pub fn audit(subject: &Subject, lab: Lab) -> Result<Audit, Error> {
+    let (mut check, mut diagnosis, mut mendings) =
+        (check::stopped(subject, Some(lab)), Diagnosis::default(), Vec::new());
+    let stopped = was_stopped((|| {
+        let standard = Standard::on(subject, lab, None)?;
+        let examined = standard.examine(&subject.model, lab, None)?;
+        check = examined.record.clone();
+        let mut piece = Piece {
+            model: inlined(&subject.model),
+            inputs: standard.samples[examined.sample].clone(),
+        };
+        diagnosis.add(&examined, standard.expectation(examined.sample), true, lab)?;
+        piece.model = diagnosis.converted.take().unwrap_or(piece.model);
+        mendings = Mender::new(lab, false).mend(&piece, &standard.samples, &diagnosis.found)?;
+        Ok(())
+    })())?;
+    mendings.resize_with(diagnosis.found.len(), Mending::default);
+    let audit = record(subject, &inlined(&subject.model), check, &diagnosis, &mendings);
+    Ok(Audit { stopped: stopped || audit.stopped, ..audit })
 }
 
-/// What one walk over a model finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Nodes,
+    /// The inputs' symbolic sizes.
+    Sizes,
+    /// Imports that are unused or out of order.
+    Imports,
+    /// The opset or the IR version. The backend takes this opset.
+    Opset(i64),
+    /// That the model has functions of its own.
+    Functions,
+    Unknown,
+}
+
+/// A blocker.
+pub(crate) struct Found {
+    pub cause: Cause,
+    /// The nodes of each place where it occurs.
+    pub places: Vec<Vec<NodeProto>>,
+    /// A small model that shows it, if its first place cut out may not.
+    pub example: Option<Piece>,
+    pub finding: Finding,
+}
+
+impl Found {
+    fn alike(nodes: Vec<NodeProto>, finding: Finding) -> Self {
+        Self {
+            cause: Cause::Nodes,
+            places: nodes.into_iter().map(|node| vec![node]).collect(),
+            example: None,
+            finding,
+        }
+    }
+
+    fn of_the_model(cause: Cause, finding: &Finding, message: String) -> Self {
+        Self {
+            cause,
+            ..Self::alike(Vec::new(), Finding { message: Some(message), ..finding.clone() })
+        }
+    }
+
+    fn untraced(finding: &Finding) -> Self {
+        let message = finding.message.as_deref().unwrap_or_default();
+        Self::of_the_model(
+            Cause::Unknown,
+            finding,
+            format!(
+                "a failure was not traced to any nodes, and a longer --time may find them: {message}"
+            ),
+        )
+    }
+}
+
+/// What the experiments on a model have shown so far.
 #[derive(Default)]
-pub(crate) struct Survey {
-    pub nodes: Vec<AuditedNode>,
-    pub edits: HashMap<Place, Replacement>,
-    /// The graph's true outputs, if all are known.
-    pub outputs: Option<Vec<Tensor>>,
+pub(crate) struct Diagnosis {
+    pub found: Vec<Found>,
+    /// What nodes do alone, though they block nothing.
+    remarks: Vec<Suspect>,
+    /// When the search for further blockers ends, and whether it has.
+    deadline: Option<Instant>,
+    is_partial: bool,
+    /// Some form of the model has given an answer. A later refusal then comes from our cutting.
+    has_run: bool,
+    /// The verdict on the model without its blockers.
+    rest: Option<Verdict>,
+    with_fixed_sizes: Option<Finding>,
+    /// The model at an opset that the backend takes, whose nodes the later blockers are.
+    converted: Option<opgauge_onnx::proto::ModelProto>,
 }
 
-pub(crate) struct Auditor<'a> {
-    subject: &'a Subject,
-    checker: Checker<'a>,
-    progress: &'a dyn Fn(usize, &str),
-    /// What the first node of each kind showed.
-    probed: HashMap<u64, (Finding, Choice)>,
-}
-
-impl<'a> Auditor<'a> {
-    pub fn new(subject: &'a Subject, bench: Bench<'a>, progress: &'a dyn Fn(usize, &str)) -> Self {
-        let checker = Checker { bench, mark: String::new(), may_pin: subject.sized };
-        Self { subject, checker, progress, probed: HashMap::new() }
+impl Diagnosis {
+    fn remark(&mut self, suspects: Vec<Suspect>) {
+        self.remarks.extend(suspects);
     }
 
-    /// Examines a model that takes the subject's inputs. No kind of node is probed twice.
-    pub fn survey(&mut self, model: &ModelProto) -> Result<Survey, Error> {
-        self.checker.mark = unused_mark(model);
-        let (mut survey, mut walk) = (Survey::default(), Walk::new(model, &self.subject.inputs));
-        self.visit(&mut walk, &[], &mut survey)?;
-        Ok(Survey { outputs: walk.outputs(), ..survey })
-    }
-
-    /// Tries the surveyed model as a whole, and completes the record.
-    pub fn conclude(&self, surveyed: &Subject, survey: Survey) -> Result<Audit, Error> {
-        let bench = self.checker.bench;
-        let (whole, with_fixed_sizes) = whole::attempt(surveyed, survey.outputs.as_deref(), bench)?;
-        Ok(Audit {
-            format: FORMAT,
-            tool_version: Some(env!("CARGO_PKG_VERSION").to_owned()),
-            host: Some(Host::detect()),
-            model: surveyed.path.display().to_string(),
-            backend: bench.target.record(),
-            notes: surveyed.notes.clone(),
-            probes: self.probed.len(),
-            disagreement: whole::disagreement(&whole, &survey.nodes),
-            whole,
-            with_fixed_sizes,
-            nodes: survey.nodes,
-        })
-    }
-
-    fn visit(
+    /// Finds the causes of what was `examined`. If `thorough`, it goes on to those that they hide.
+    pub fn add(
         &mut self,
-        walk: &mut Walk,
-        graph: &[usize],
-        survey: &mut Survey,
+        examined: &Examined,
+        known: Option<&Expectation>,
+        thorough: bool,
+        lab: Lab,
     ) -> Result<(), Error> {
-        while let Some(step) = walk.step() {
-            if graph.is_empty() {
-                (self.progress)(step.index, &step.node.op_type);
-            }
-            let (place, first_inside) = ([graph, &[step.index]].concat(), survey.nodes.len());
-            for (attribute, mut body) in bodies::walks(&step) {
-                self.visit(&mut body, &[&place[..], &[attribute]].concat(), survey)?;
-            }
-            let inside = &mut survey.nodes[first_inside..];
-            let holds_a_blocker = inside.iter().any(AuditedNode::is_blocker);
-            for node in inside {
-                node.within.get_or_insert_with(|| step.node.label().to_owned());
-            }
-
-            let (name, op) = (step.node.label().to_owned(), step.node.operator().into_owned());
-            let mut row = AuditedNode { name, op, ..AuditedNode::default() };
-            let outputs = match step.outputs() {
-                Ok(outputs) => {
-                    let edit = self.examine(&step, holds_a_blocker, &mut row)?;
-                    survey.edits.extend(edit.map(|edit| (place, edit)));
-                    Some(outputs)
-                }
-                Err(gap) => {
-                    if graph.is_empty() {
-                        self.subject.tolerate(&step, &gap)?;
-                    }
-                    self.bridge(&step, &gap, &mut row)?
-                }
-            };
-            match outputs {
-                Some(outputs) => walk.record(&step, outputs),
-                None => walk.stand_in(&step),
-            }
-            survey.nodes.push(row);
+        match self.rounds(examined, known, thorough, lab) {
+            Err(Error::Stopped) if !lab.watch.is_stopped() => self.is_partial = true,
+            other => other?,
         }
         Ok(())
     }
 
-    /// Fills in a node's row, and gives its replacement if it needs and has one.
-    fn examine(
-        &mut self,
-        step: &Step,
-        holds_a_blocker: bool,
-        row: &mut AuditedNode,
-    ) -> Result<Option<Replacement>, Error> {
-        let kind = probe::kind(step);
-        if !self.probed.contains_key(&kind) {
-            let finding = probe::run(step, self.checker.bench)?;
-            let choice =
-                match finding.status.is_deviation() && !holds_a_blocker && !step.has_containers() {
-                    true => self.checker.choose(step, *finding.status)?,
-                    false => Choice::default(),
-                };
-            self.probed.insert(kind, (finding, choice));
-        }
-        let (finding, choice) = self.probed[&kind].clone();
-        (row.finding, row.rejected) = (finding, choice.rejected);
-        let Some((rule, remedy)) = choice.rule else { return Ok(None) };
-        match self.checker.replacement(rule, step) {
-            Ok(replacement) => {
-                row.instead = Some(remedy);
-                Ok(Some(replacement))
-            }
-            Err(why) => {
-                row.rejected.push(rule.rejection(why));
-                Ok(None)
-            }
-        }
+    /// The lab, for the time that the search for further blockers may take if the user has set none.
+    fn patient<'a>(&mut self, lab: Lab<'a>) -> Lab<'a> {
+        let own = (!self.found.is_empty())
+            .then(|| *self.deadline.get_or_insert_with(|| Instant::now() + PATIENCE));
+        Lab { watch: Watch { deadline: lab.watch.deadline.or(own), ..lab.watch }, ..lab }
     }
 
-    /// A node outside the reference is still put to the backend, whose outputs then serve.
-    fn bridge(
-        &self,
-        step: &Step,
-        gap: &Gap,
-        row: &mut AuditedNode,
-    ) -> Result<Option<Vec<Tensor>>, Error> {
-        let message = Some(format!("not checked: {gap}"));
-        row.finding = Finding { status: Verdict::SKIPPED, stage: None, message };
-        // Operands that the reference finds invalid were made up, or lie in a branch not taken.
-        let is_outside = matches!(gap, Gap::Reference(opgauge_reference::Error::Unsupported(_)));
-        let Some(mut piece) = step.piece().ok().filter(|_| is_outside) else { return Ok(None) };
-        piece.declare_as_in(&step.model.graph);
-        let Checked { result, outcome } = self.checker.bench.run_unjudged("piece", &piece)?;
-        let finding = Finding::from(result);
-        if finding.status.is_deviation() {
-            row.finding = finding;
+    fn rounds(
+        &mut self,
+        examined: &Examined,
+        known: Option<&Expectation>,
+        thorough: bool,
+        lab: Lab,
+    ) -> Result<(), Error> {
+        let mut rest = self.round(
+            examined,
+            known.filter(|it| it.draws.is_empty() && it.piece.model == examined.piece.model),
+            thorough,
+            lab,
+        )?;
+        for _ in 1..MOST_ROUNDS {
+            let Some(piece) = rest.filter(|it| {
+                (thorough || self.found.is_empty()) && !it.model.graph.output.is_empty()
+            }) else {
+                break;
+            };
+            let (subject, lab) = (Subject::from(piece), self.patient(lab));
+            let standard = match Standard::on(&subject, lab, None) {
+                Err(Error::Invalid { .. }) => break,
+                standard => standard?,
+            };
+            let examined = standard.examine(&subject.model, lab, None)?;
+            rest = self.round(
+                &examined,
+                standard.expectation(0).filter(|it| it.draws.is_empty()),
+                thorough,
+                lab,
+            )?;
         }
-        let outputs = outcome.answer(0).filter(|got| got.len() == step.output_names().count());
-        Ok(outputs.map(<[Tensor]>::to_vec))
+        Ok(())
+    }
+
+    /// Finds the faults that show in their own nodes, in a model that passes as a whole.
+    pub fn add_hidden(
+        &mut self,
+        piece: &Piece,
+        precision: Precision,
+        answer: &[opgauge_onnx::Tensor],
+        lab: Lab,
+    ) -> Result<(), Error> {
+        if let Some(expectation) =
+            Expectation::of(piece, precision, lab.watch)?.filter(|it| it.draws.is_empty())
+        {
+            let faults = blame::on_backend(&expectation, answer, lab)?;
+            self.found.extend(
+                faults.into_iter().filter(|fault| fault.example.is_some()).map(Found::from),
+            );
+        }
+        Ok(())
+    }
+
+    /// Finds the causes of one verdict, and gives the model without them.
+    fn round(
+        &mut self,
+        examined: &Examined,
+        known: Option<&Expectation>,
+        thorough: bool,
+        lab: Lab,
+    ) -> Result<Option<Piece>, Error> {
+        let Examined { record, piece, answer, outcome, on_values, .. } = examined;
+        let finding = &record.finding;
+        if std::mem::replace(&mut self.has_run, answer.is_some()) && answer.is_none() {
+            return Ok(None);
+        }
+        let is_cured = |other: &Piece| {
+            let result = Self::verdict_on(other, known, lab)?;
+            Ok::<_, Error>(
+                result.1.failure.is_none() && (answer.is_none() || !result.0.status.is_failure()),
+            )
+        };
+        let is_bad = on_values.is_deviation();
+        let plain = Piece { model: inlined(&piece.model), inputs: piece.inputs.clone() };
+        if is_bad && !piece.model.functions.is_empty() && is_cured(&plain)? {
+            let message = "it has functions of its own, and works once they are inlined".into();
+            self.found.push(Found::of_the_model(Cause::Functions, finding, message));
+            return Ok(Some(plain));
+        }
+        let tidy =
+            Piece { model: header::with_tidy_imports(&plain.model), inputs: piece.inputs.clone() };
+        if is_bad && tidy.model.opset_import != plain.model.opset_import && is_cured(&tidy)? {
+            self.found.push(header::imports(&piece.model, finding));
+            return Ok(Some(tidy));
+        }
+        let Some(answer) = answer else {
+            return if is_bad {
+                self.refused(plain, tidy, (finding, &outcome.log), thorough, lab)
+            } else {
+                Ok(None)
+            };
+        };
+        if record.placement.left_the_device() {
+            if let Some(fixed) = self.sizes_that_stray(&plain, outcome, known, lab)? {
+                return Ok(Some(fixed));
+            }
+            self.strays(&plain, outcome);
+        }
+        if !is_bad {
+            self.rest = Some(*on_values);
+            return Ok(None);
+        }
+        let mut own = None;
+        let expectation = match known {
+            Some(known) => Some(known),
+            None => own
+                .insert(Expectation::of(
+                    &plain,
+                    Precision::of(lab.profile(), &plain.model),
+                    lab.watch,
+                )?)
+                .as_ref(),
+        };
+        let faults = expectation
+            .map(|it| blame::on_backend(it, answer, lab))
+            .transpose()?
+            .unwrap_or_default();
+        let nodes: Vec<_> = faults.iter().flat_map(|it| it.places.iter().flatten()).collect();
+        let rest = (thorough && !nodes.is_empty())
+            .then(|| refusal::without(&plain, &nodes, lab.watch))
+            .transpose()?;
+        self.found.extend(faults.is_empty().then(|| Found::untraced(finding)));
+        self.found.extend(faults.into_iter().map(Found::from));
+        Ok(rest)
+    }
+
+    /// The verdict on a variant of the model that `known` is for, and what the backend gave.
+    fn verdict_on(
+        piece: &Piece,
+        known: Option<&Expectation>,
+        lab: Lab,
+    ) -> Result<(Finding, Outcome), Error> {
+        let checked = lab.try_piece(piece)?;
+        let finding = match (checked.outcome.answer(0), known) {
+            (Some(got), Some(known)) => check::ruling(known, got, lab)?.finding,
+            (Some(_), None) => Finding { status: Verdict::SKIPPED, ..Finding::default() },
+            (None, _) => checked.result.into(),
+        };
+        Ok((finding, checked.outcome))
+    }
+
+    fn refused(
+        &mut self,
+        plain: Piece,
+        tidy: Piece,
+        failed: (&Finding, &str),
+        thorough: bool,
+        lab: Lab,
+    ) -> Result<Option<Piece>, Error> {
+        let Some(found) = header::refused(&plain, lab)? else {
+            return refusal::causes(&plain, failed, thorough, lab, self);
+        };
+        let cause = found.cause;
+        self.found.push(found);
+        let Cause::Opset(opset) = cause else { return Ok(Some(tidy)) };
+        self.converted = thorough
+            .then(|| opset::converted(&plain, opset, lab.watch))
+            .transpose()?
+            .and_then(Result::ok);
+        Ok(self.converted.clone().map(|model| Piece { model, inputs: plain.inputs }))
+    }
+
+    /// The model at fixed sizes, if fewer of its nodes then leave the device.
+    fn sizes_that_stray(
+        &mut self,
+        piece: &Piece,
+        outcome: &Outcome,
+        known: Option<&Expectation>,
+        lab: Lab,
+    ) -> Result<Option<Piece>, Error> {
+        let fixed = piece.with_fixed_inputs();
+        if fixed.model.graph.input == piece.model.graph.input {
+            return Ok(None);
+        }
+        (lab.watch.say)("running the model at fixed sizes");
+        let (mut finding, theirs) = Self::verdict_on(&fixed, known, lab)?;
+        let strays =
+            |outcome: &Outcome| outcome.nodes.iter().filter(|node| !node.on_device).count();
+        let helps = theirs.failure.is_none() && strays(&theirs) < strays(outcome);
+        if theirs.placement.left_the_device() {
+            finding.status = finding.status.off_the_device();
+        }
+        self.with_fixed_sizes = Some(finding);
+        self.found.extend(helps.then(|| {
+            header::sizes(piece, &Finding { status: Verdict::FALLBACK, ..Finding::default() })
+        }));
+        Ok(helps.then_some(fixed))
+    }
+
+    /// The nodes that the backend itself says ran elsewhere, by operator.
+    fn strays(&mut self, piece: &Piece, outcome: &Outcome) {
+        let nodes = all_nodes(&piece.model.graph);
+        let is_known = |name: &str| {
+            self.found.iter().flat_map(|it| it.places.iter().flatten()).any(|it| it.label() == name)
+        };
+        let strays =
+            outcome.nodes.iter().filter(|placed| !placed.on_device && !is_known(&placed.node));
+        let own = |placed: &NodePlacement| {
+            let unnamed =
+                || nodes.iter().find(|node| node.name.is_empty() && node.op_type == placed.op);
+            // The toolchain may have made the node itself, and then only its name and operator are known.
+            let made = || NodeProto {
+                name: placed.node.clone(),
+                op_type: placed.op.clone(),
+                ..NodeProto::default()
+            };
+            nodes
+                .iter()
+                .find(|node| node.label() == placed.node)
+                .or_else(unnamed)
+                .map_or_else(made, |&node| node.clone())
+        };
+        let strays: Vec<_> = strays.map(|placed| (placed, own(placed))).collect();
+        // What a subgraph holds goes wherever the node that holds it goes.
+        let carried = strays.iter().flat_map(|it| it.1.subgraphs()).flat_map(all_nodes);
+        let carried: HashSet<_> = carried.map(NodeProto::label).collect();
+        let mut by_op = BTreeMap::<_, Vec<_>>::new();
+        for (placed, node) in strays.iter().filter(|it| !carried.contains(it.1.label())) {
+            by_op.entry((&placed.op, &placed.target)).or_default().push(node.clone());
+        }
+        let found = |((_, target), nodes)| {
+            Found::alike(nodes, Finding::new(Verdict::FALLBACK, format!("it runs on {target}")))
+        };
+        self.found.extend(by_op.into_iter().map(found));
     }
 }
 
-/// A word for the names of new values, which an earlier fix has not used.
-fn unused_mark(model: &ModelProto) -> String {
-    let mut names = Vec::new();
-    model.graph.clone().rename_values(&mut |name| {
-        names.extend(name.contains("_fix").then(|| name.clone()));
-        String::new()
-    });
-    let is_unused = |mark: &String| !names.iter().any(|name| name.contains(&format!("_{mark}_")));
-    (1..).map(|round| format!("fix{round}")).find(is_unused).unwrap_or_default()
+impl Found {
+    /// Whether the model gave an answer, and that answer missed.
+    pub fn is_a_miss(&self) -> bool {
+        matches!(*self.finding.status, Status::Wrong | Status::Imprecise)
+    }
+}
+
+impl From<blame::Fault> for Found {
+    fn from(fault: blame::Fault) -> Self {
+        let effect = match fault.effect.error {
+            f64::INFINITY => "that alone ruins the outputs".to_owned(),
+            error => format!("that alone gives the outputs an error of {}", Real(error)),
+        };
+        let message = fault.finding.message.map(|message| format!("{message}; {effect}"));
+        Found {
+            cause: Cause::Nodes,
+            places: fault.places,
+            example: fault.example,
+            finding: Finding { message, ..fault.finding },
+        }
+    }
 }

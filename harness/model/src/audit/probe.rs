@@ -1,20 +1,27 @@
-//! Puts one node to the backend, on the values that it has in the model.
+//! Puts one node of each kind to the backend alone. That only says where to look: a toolchain may fuse,
+//! fold or skip in the real graph what it refuses here.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use opgauge_onnx::proto::{AttributeValue, Message, NodeProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
+use opgauge_results::Status;
 use opgauge_results::audit::Finding;
-use opgauge_results::{Status, Verdict};
+use rayon::prelude::*;
 
-use crate::{Bench, Dependence, Error, Piece, Step};
+use crate::pass::visit;
+use crate::trace::named;
+use crate::{Dependence, Error, Gap, Lab, Piece, Step, Walk};
 
+/// How many nodes wait for the backend at a time, each with its operands.
+const BATCH: usize = 16;
 /// Constant integers up to this many are settings, such as axes, and count as attributes do.
 const LONGEST_SETTING: usize = 8;
 
 /// Equal for nodes that one probe can speak for: those alike in operator, attributes, and their
 /// operands' types, ranks and origins.
-pub(super) fn kind(step: &Step) -> u64 {
+pub(crate) fn kind(step: &Step) -> u64 {
     let (node, mut hasher) = (step.node, DefaultHasher::new());
     (&node.domain, &node.op_type, step.dependence).hash(&mut hasher);
     node.output.iter().for_each(|name| name.is_empty().hash(&mut hasher));
@@ -40,36 +47,79 @@ pub(super) fn kind(step: &Step) -> u64 {
     hasher.finish()
 }
 
-pub(super) fn run(step: &Step, bench: Bench) -> Result<Finding, Error> {
-    let skipped =
-        |why: String| Finding { status: Verdict::SKIPPED, stage: None, message: Some(why) };
-    let try_piece = |piece: Piece| match piece.check(bench.target.profile()) {
-        Ok(check) => bench.run(&check).map(|checked| Finding::from(checked.result)),
-        Err(error) => Ok(skipped(error.to_string())),
+/// Nodes of one kind that the backend refuses alone.
+pub(super) struct Suspect {
+    pub nodes: Vec<NodeProto>,
+    pub finding: Finding,
+}
+
+/// The refused kinds of node, in running order. Nodes that hold subgraphs are not tried.
+pub(super) fn suspects(piece: &Piece, lab: Lab) -> Result<Vec<Suspect>, Error> {
+    let (mut members, mut waiting, mut refused) =
+        (HashMap::<u64, Vec<_>>::new(), Vec::new(), Vec::new());
+    let mut flush = |waiting: &mut Vec<(u64, Step)>| -> Result<(), Error> {
+        let findings =
+            waiting.par_iter().map(|(kind, step)| Ok(refusal(step, lab)?.map(|it| (*kind, it))));
+        refused.extend(findings.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten());
+        waiting.clear();
+        Ok(())
     };
-    let mut piece = match step.piece() {
-        Ok(piece) => piece,
-        Err(gap) => return Ok(skipped(gap.to_string())),
-    };
-    let wrapped = on_a_live_path(piece.clone(), step);
-    if step.dependence == Dependence::Data {
-        // A node that changes nothing is dropped, and the empty model that is left is refused.
-        let alone = try_piece(piece)?;
-        if alone.status != Status::Error {
-            return Ok(alone);
+    visit(Walk::new(&piece.model, &piece.inputs), lab.watch, &mut |it| {
+        // Operands that the reference finds invalid are stand-ins, or lie in a branch not taken.
+        let is_valid = matches!(
+            it.outputs,
+            Ok(_) | Err(Gap::Reference(opgauge_reference::Error::Unsupported(_)))
+        );
+        if is_valid && it.step.node.subgraphs().next().is_none() {
+            let alike = members.entry(kind(it.step)).or_default();
+            waiting.extend(alike.is_empty().then(|| (kind(it.step), it.step.clone())));
+            alike.push(it.step.node);
         }
-        return Ok(Some(try_piece(wrapped)?)
-            .filter(|it| it.status == Status::Pass)
-            .unwrap_or(alone));
+        if waiting.len() >= BATCH {
+            (lab.watch.say)(&format!("trying {} alone", it.step.node.op_type));
+            flush(&mut waiting)?;
+        }
+        Ok(())
+    })?;
+    flush(&mut waiting)?;
+    let suspect = |(kind, finding)| Suspect {
+        nodes: members[&kind].iter().copied().cloned().collect(),
+        finding,
+    };
+    Ok(refused.into_iter().map(suspect).collect())
+}
+
+/// Why the backend gives no answer for the node, if it gives none.
+fn refusal(step: &Step, lab: Lab) -> Result<Option<Finding>, Error> {
+    let refusal = |piece: &Piece| {
+        let result = lab.try_piece(&declared(piece, step))?.result;
+        Ok::<_, Error>(result.status.is_deviation().then(|| Finding::from(result)))
+    };
+    let Ok(mut piece) = step.piece() else { return Ok(None) };
+    piece.model.graph.node.iter_mut().for_each(|node| *node = named(node));
+    let wrapped = on_a_live_path(piece.clone(), step);
+    if step.dependence == Dependence::Data && !piece.inputs.is_empty() {
+        // A node that changes nothing is dropped, and the empty model that is left is refused.
+        return match refusal(&piece)? {
+            Some(alone) if alone.status == Status::Error => Ok(refusal(&wrapped)?.and(Some(alone))),
+            alone => Ok(alone),
+        };
     }
-    // A converter may fold such a node or compute it, and it is no blocker if either way works.
-    let folded = try_piece(wrapped)?;
+    // A converter may fold such a node or compute it, and either way will do.
+    let Some(folded) = refusal(&wrapped)? else { return Ok(None) };
     piece.feed_first_operand();
-    if folded.status == Status::Pass || piece.inputs.is_empty() {
-        Ok(folded)
-    } else {
-        try_piece(piece)
+    if piece.inputs.is_empty() { Ok(Some(folded)) } else { refusal(&piece) }
+}
+
+/// Converters need the types of the outputs. Where the reference has none, the model's own serve.
+fn declared(piece: &Piece, step: &Step) -> Piece {
+    let (mut piece, whole) = (piece.clone(), &step.model.graph);
+    piece.declare(&step.outputs().unwrap_or_default());
+    for output in piece.model.graph.output.iter_mut().filter(|output| output.r#type.is_none()) {
+        let own = whole.value_info.iter().chain(&whole.output).find(|own| own.name == output.name);
+        output.r#type = own.and_then(|own| own.r#type.clone());
     }
+    piece
 }
 
 /// Adds the node's output to an input, so that something is left if the node is folded away.
@@ -87,10 +137,9 @@ fn on_a_live_path(mut piece: Piece, step: &Step) -> Piece {
     let cast = (value.dtype() != DType::F32).then_some(cast);
     let add =
         NodeProto::new("Add", [live.as_str(), if cast.is_some() { &real } else { name }], [&sum]);
-    let named = |node: NodeProto| NodeProto { name: node.label().to_owned(), ..node };
-    graph.node.extend(cast.into_iter().chain([add]).map(named));
+    graph.node.extend(cast.iter().chain([&add]).map(named));
     graph.input.push(ValueInfoProto::new(&live, DType::F32, zeros.shape()));
-    graph.output = vec![ValueInfoProto::untyped(sum)];
+    graph.output = vec![ValueInfoProto::new(sum, DType::F32, zeros.shape())];
     piece.inputs.push((live, zeros));
     piece
 }

@@ -11,29 +11,43 @@ use crate::Error;
 
 const EXTENSIONS: [&str; 3] = ["npy", "npz", "pb"];
 
-/// Adds what `path` holds to `given`. It is a file, a folder of files, or `NAME=FILE`.
-pub(super) fn read(
-    path: &Path,
-    declared: &[&ValueInfoProto],
-    given: &mut Inputs,
-) -> Result<(), Error> {
+/// The samples that the files hold: at least one, which may lack inputs. Each path is a file, a folder
+/// of files, or `NAME=FILE`. Arrays for one input make one sample each, in order, and an input that has
+/// only one array has it in all.
+pub(super) fn read(paths: &[PathBuf], declared: &[&ValueInfoProto]) -> Result<Vec<Inputs>, Error> {
+    let mut given = Inputs::new();
+    paths.iter().try_for_each(|path| read_one(path, declared, &mut given))?;
+    let of = |input: &&ValueInfoProto| given.iter().filter(|it| it.0 == input.name).collect();
+    let columns: Vec<Vec<_>> =
+        declared.iter().map(of).filter(|it: &Vec<_>| !it.is_empty()).collect();
+    let count = columns.iter().map(Vec::len).max().unwrap_or(1);
+    if let Some(short) = columns.iter().find(|column| ![1, count].contains(&column.len())) {
+        let (name, arrays) = (&short[0].0, short.len());
+        let cause = format!("input `{name}` is given {arrays} times, and another {count} times");
+        return Err(Error::Input { path: paths[0].clone(), cause });
+    }
+    let sample = |k: usize| columns.iter().map(|it| it[k % it.len()].clone()).collect();
+    Ok((0..count).map(sample).collect())
+}
+
+fn read_one(path: &Path, declared: &[&ValueInfoProto], given: &mut Inputs) -> Result<(), Error> {
     let named = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
     let (chosen, path) = named.map_or((None, path), |(name, file)| (Some(name), Path::new(file)));
-    let files = if path.is_dir() { files_in(path)? } else { vec![path.to_owned()] };
+    let sets = (0..).map(|k| folder::data_set_path(path, k)).take_while(|set| set.is_dir());
+    let mut files = sets.map(|set| files_in(&set)).collect::<Result<Vec<_>, _>>()?.concat();
+    if files.is_empty() {
+        files = if path.is_dir() { files_in(path)? } else { vec![path.to_owned()] };
+    }
     for file in &files {
         let fault = |cause: String| Error::Input { path: file.clone(), cause };
         let arrays = arrays_in(file)?;
-        let alone = files.len() == 1 && arrays.len() == 1;
+        let is_only = arrays.len() == 1 && chosen.is_none() && declared.len() == 1;
         for (own, tensor) in arrays {
             let stem = file.file_stem().unwrap_or_default().to_string_lossy();
             let labels = chosen.map_or_else(|| vec![own.as_str(), &stem], |name| vec![name]);
-            let only =
-                declared.first().filter(|_| alone && chosen.is_none() && declared.len() == 1);
+            let only = declared.first().filter(|_| is_only);
             let input = labels.iter().find_map(|label| find(label, declared)).or(only.copied());
             let input = input.ok_or_else(|| fault(no_such_input(&labels, declared)))?;
-            if given.iter().any(|(name, _)| *name == input.name) {
-                return Err(fault(format!("input `{}` is given twice", input.name)));
-            }
             input.admit(&tensor).map_err(|error| fault(error.to_string()))?;
             given.push((input.name.clone(), tensor));
         }
@@ -41,10 +55,7 @@ pub(super) fn read(
     Ok(())
 }
 
-/// The files of a folder, or of its first data set if it is an ONNX test folder.
 fn files_in(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    let first_set = folder::data_set_path(path, 0);
-    let path = if first_set.is_dir() { &first_set } else { path };
     let fault = |cause: String| Error::Input { path: path.to_owned(), cause };
     let entries = fs::read_dir(path).map_err(|error| fault(error.to_string()))?;
     let is_input = |file: &PathBuf| {
@@ -66,7 +77,7 @@ fn extension(path: &Path) -> String {
 }
 
 /// Each array, with the name stored with it, which may be empty.
-fn arrays_in(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
+pub(super) fn arrays_in(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
     Ok(match extension(path).as_str() {
         "npy" => vec![(String::new(), npy::read(path)?)],
         "npz" => npy::read_archive(path)?,

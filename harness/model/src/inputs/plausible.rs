@@ -2,11 +2,11 @@
 
 use opgauge_onnx::proto::{GraphProto, ValueInfoProto};
 use opgauge_onnx::{DType, Scalar, Tensor, element_count};
-use rand_xoshiro::SplitMix64;
-use rand_xoshiro::rand_core::{Rng, SeedableRng};
-use xxhash_rust::xxh3::xxh3_64;
+use opgauge_runners::Inputs;
 
 use super::Sizes;
+use crate::deviation::mapped;
+use crate::random::Dice;
 
 /// A slip in `--shape` must not fill the memory.
 const MAX_ELEMENTS: usize = 1 << 28;
@@ -14,11 +14,15 @@ const MAX_ELEMENTS: usize = 1 << 28;
 const CARRIERS: [&str; 8] =
     ["Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"];
 
-/// The data, and what it is in words.
+/// An input with no more elements than this holds settings, and not data.
+const MOST_SETTINGS: usize = 4;
+
+/// The data for one of the samples, and what it is in words.
 pub(super) fn input(
     graph: &GraphProto,
     input: &ValueInfoProto,
     sizes: &Sizes,
+    sample: usize,
 ) -> Result<(Tensor, String), String> {
     let dtype = input.dtype().map_err(|e| e.to_string())?.ok_or("the model gives it no type")?;
     if dtype == DType::String {
@@ -29,15 +33,32 @@ pub(super) fn input(
     let name = input.name.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let last = shape.last().copied().unwrap_or(1);
-    let mut random = SplitMix64::seed_from_u64(xxh3_64(input.name.as_bytes()));
+    let mut random = Dice::new(&input.name, sample as u64);
     let fill = |value: &mut dyn FnMut(usize) -> u64, how: String| {
         let values = (0..count).map(value).map(Scalar::from);
         Ok((Tensor::from_values(dtype, shape.clone(), values).map_err(|e| e.to_string())?, how))
     };
-    if named(&["mask"]) || dtype == DType::Bool {
+    if named(&["mask"]) && sample == 1 && shape.len() > 1 {
+        fill(&mut |at| u64::from(at % last < last - last / 4), "ones, and then padding".into())
+    } else if named(&["mask"]) || dtype == DType::Bool {
         fill(&mut |_| 1, "all ones".into())
     } else if dtype.is_float() {
-        Ok((noise(&input.name, dtype, &shape)?, "random, from -1 to 1".into()))
+        let zeros = Tensor::from_bits(dtype, shape.clone(), (0..count).map(|_| 0));
+        let zeros = zeros.map_err(|error| error.to_string())?;
+        Ok(match shape[..] {
+            _ if count <= MOST_SETTINGS && named(&["scale", "speed", "temperature"]) => (
+                mapped(&zeros, |_, _| 0.75 + random.signed() / 4.0),
+                "random, from 0.5 to 1".into(),
+            ),
+            [_, 1 | 3, height @ (32..), width @ (32..)] if sample == 1 => {
+                (mapped(&zeros, |at, _| ink(at / width % height, at % width)), "a pattern".into())
+            }
+            _ => (mapped(&zeros, |_, _| random.signed()), "random, from -1 to 1".into()),
+        })
+    } else if name == "sr" || named(&["sample_rate", "sampling_rate"]) {
+        fill(&mut |_| 16_000, "16000".into())
+    } else if let Some(length) = sequence_length(graph, sizes).filter(|_| named(&["length"])) {
+        fill(&mut |_| length, format!("the whole length, {length}"))
     } else if named(&["position"]) {
         fill(&mut |at| (at % last) as u64, "counting from 0".into())
     } else if named(&["type_id", "segment"]) {
@@ -45,19 +66,52 @@ pub(super) fn input(
     } else if let Some(rows) = rows_indexed(graph, &input.name) {
         let largest = dtype.integer_range().map_or(1, |range| *range.end() as u64);
         let rows = rows.min(largest);
-        fill(&mut |_| random.next_u64() % rows, format!("random ids below {rows}"))
+        fill(&mut |_| random.bits() % rows, format!("random ids below {rows}"))
     } else if dtype.bits() <= 8 {
-        fill(&mut |_| random.next_u64(), "random".into())
+        fill(&mut |_| random.bits(), "random".into())
     } else {
         fill(&mut |_| 1, "all ones".into())
     }
 }
 
+/// Lines of dark strokes on a light ground. A detector finds nothing in noise, and its output then
+/// says little.
+fn ink(row: usize, column: usize) -> f64 {
+    let is_in_letter = (10..22).contains(&(row % 32)) && column % 10 < 7 && column >= 10;
+    let (stroke, letter) =
+        ((row % 32 / 2 * 5 + column % 10 / 2) as u64, column / 10 + row / 32 * 99);
+    let is_edge = matches!(column % 10, 0 | 1 | 6) || matches!(row % 32, 10 | 11 | 16 | 20 | 21);
+    let is_dark =
+        is_in_letter && is_edge && Dice::new("", (letter as u64) << 8 | stroke).bits() & 3 != 0;
+    if is_dark { -1.0 } else { 1.0 }
+}
+
+/// The second dimension of the model's first input.
+fn sequence_length(graph: &GraphProto, sizes: &Sizes) -> Option<u64> {
+    Some(*sizes.shape(graph.fed_inputs().first()?)?.get(1)? as u64)
+}
+
+/// Other inputs of the same kind and sizes: reals and ids are drawn anew from among each one's own.
+pub(crate) fn fresh(graph: &GraphProto, inputs: &Inputs) -> Inputs {
+    let redrawn = |(name, tensor): &(String, Tensor)| {
+        let is_data = tensor.dtype().is_float() || rows_indexed(graph, name).is_some();
+        let is_structure = ["mask", "position"].iter().any(|it| name.to_lowercase().contains(it));
+        if !is_data || is_structure || tensor.len() <= MOST_SETTINGS {
+            return (name.clone(), tensor.clone());
+        }
+        let mut dice = Dice::new(name, u64::MAX);
+        let bits = (0..tensor.len()).map(|_| tensor.bits(dice.bits() as usize % tensor.len()));
+        let redrawn = Tensor::from_bits(tensor.dtype(), tensor.shape().to_vec(), bits);
+        (name.clone(), redrawn.expect("the shape is unchanged"))
+    };
+    inputs.iter().map(redrawn).collect()
+}
+
 /// Values from −1 to 1 that depend on `name` alone; zeros for types that are not real.
 pub(crate) fn noise(name: &str, dtype: DType, shape: &[usize]) -> Result<Tensor, String> {
-    let mut random = SplitMix64::seed_from_u64(xxh3_64(name.as_bytes()));
-    let scale = if dtype.is_float() { 1.0 / i64::MAX as f64 } else { 0.0 };
-    let values = (0..checked_count(shape)?).map(|_| random.next_u64() as i64 as f64 * scale);
+    let mut random = Dice::new(name, 0);
+    let scale = f64::from(dtype.is_float());
+    let values = (0..checked_count(shape)?).map(|_| random.signed() * scale);
     Tensor::from_values(dtype, shape.to_vec(), values).map_err(|error| error.to_string())
 }
 

@@ -9,10 +9,12 @@ use opgauge_runners::Inputs;
 
 use crate::Error;
 
-/// Enough tokens for attention and its mask to matter.
-const SEQUENCE: usize = 8;
-/// A side of an image that survives five halvings.
-const SIDE: usize = 64;
+// The sizes in each made-up sample. Kernels work in blocks, so faults come and go with them.
+const BATCH: [usize; 3] = [1, 1, 2];
+/// The first has enough tokens for attention and its mask to matter.
+const SEQUENCE: [usize; 3] = [8, 17, 3];
+/// The height and width of an image, which survive five halvings.
+const SIDES: [[usize; 2]; 3] = [[64, 64], [64, 96], [32, 32]];
 
 /// `NAME=1x8` for an input, or `NAME=8` for a symbolic dimension.
 #[derive(Clone, Debug)]
@@ -33,8 +35,10 @@ impl FromStr for ShapeArg {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sizes {
+    /// Which of the usual sizes a dimension has, if nothing says.
+    sample: usize,
     symbols: HashMap<String, usize>,
     inputs: HashMap<String, Vec<usize>>,
 }
@@ -48,6 +52,28 @@ impl Sizes {
             sizes.learn(dims.unwrap_or_default(), tensor.shape());
         }
         sizes
+    }
+
+    pub(super) fn for_sample(self, sample: usize) -> Self {
+        Self { sample, ..self }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.symbols.is_empty() && self.inputs.is_empty()
+    }
+
+    /// Declares each of the value's dimensions whose size is known.
+    pub fn declare(&self, value: &mut ValueInfoProto) {
+        if let (Some(shape), Ok(Some(dtype))) = (self.inputs.get(&value.name), value.dtype()) {
+            value.r#type = ValueInfoProto::new("", dtype, shape).r#type;
+        }
+        for dim in value.dims_mut() {
+            let known = |term: &str| self.symbols.get(term).copied().or(term.parse().ok());
+            let sum = |it: &str| known(it).or(it.split('+').map(str::trim).map(known).sum());
+            if let Some(size) = symbol(dim).and_then(sum) {
+                *dim = Dimension::fixed(size);
+            }
+        }
     }
 
     fn learn(&mut self, dims: &[Dimension], shape: &[usize]) {
@@ -101,9 +127,12 @@ impl Sizes {
         let dims = value.dims()?;
         let size = |(axis, dim): (usize, &Dimension)| {
             let usual = match axis {
+                // Nothing ties a nameless batch to that of another input.
                 0 if dims.len() > 1 => 1,
-                2.. if dims.len() > 3 && symbol(dim).is_none_or(|name| !is_sequence(name)) => SIDE,
-                _ => SEQUENCE,
+                2.. if dims.len() > 3 && symbol(dim).is_none_or(|name| !is_sequence(name)) => {
+                    SIDES[self.sample][axis % 2]
+                }
+                _ => SEQUENCE[self.sample],
             };
             dim.size().unwrap_or_else(|| symbol(dim).map_or(usual, |name| self.size(name, usual)))
         };
@@ -115,8 +144,8 @@ impl Sizes {
         let term = |term: &str| {
             let known = self.symbols.get(term).copied().or(term.parse().ok());
             known.unwrap_or(match term.to_lowercase() {
-                name if name.contains("batch") => 1,
-                name if is_sequence(&name) => SEQUENCE,
+                name if name.contains("batch") => BATCH[self.sample],
+                name if is_sequence(&name) => SEQUENCE[self.sample],
                 _ => usual,
             })
         };

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use opgauge_onnx::{FloatFormat, Tensor};
 
-use super::deviation::reals;
 use crate::Step;
+use crate::deviation::{mapped, reals};
 
 /// The least that exporters use as a mask.
 const SMALLEST: f64 = 1e4;
@@ -16,13 +16,13 @@ const MOST_LEVELS: usize = 4;
 
 /// Whether an element of a tensor that carries a mask is at a masked position.
 #[inline]
-pub(super) fn is_masked(value: f64) -> bool {
+pub(crate) fn is_masked(value: f64) -> bool {
     value <= -SMALLEST / 2.0
 }
 
 /// The tensors that carry a mask.
 #[derive(Default)]
-pub(super) struct Masks<'a> {
+pub(crate) struct Masks<'a> {
     carriers: HashSet<&'a str>,
     computed: HashSet<&'a str>,
 }
@@ -51,12 +51,12 @@ impl<'a> Masks<'a> {
     }
 
     /// Whether a node gave this value, rather than the model's file or its caller.
-    pub fn is_computed(&self, name: &str) -> bool {
+    fn is_computed(&self, name: &str) -> bool {
         self.computed.contains(name)
     }
 
     /// A mask starts as a constant or an input that has a few values, one of them huge.
-    pub fn carries(&self, name: &str, tensor: &Tensor) -> bool {
+    fn carries(&self, name: &str, tensor: &Tensor) -> bool {
         if self.is_computed(name) {
             return self.carriers.contains(name);
         }
@@ -66,7 +66,7 @@ impl<'a> Masks<'a> {
     }
 }
 
-fn has_few_levels(tensor: &Tensor) -> bool {
+pub(crate) fn has_few_levels(tensor: &Tensor) -> bool {
     let mut levels = Vec::new();
     reals(tensor).all(|value| {
         if !levels.contains(&value) {
@@ -77,19 +77,6 @@ fn has_few_levels(tensor: &Tensor) -> bool {
 }
 
 /// Brings the finite values beyond `format`'s range to its edge, as converters do with constants.
-pub(super) fn saturated(tensor: &Tensor, format: &FloatFormat) -> Tensor {
-    let clamp = |x: f64| if x.is_finite() { x.clamp(-format.max(), format.max()) } else { x };
-    Tensor::from_values(tensor.dtype(), tensor.shape().to_vec(), reals(tensor).map(clamp))
-        .expect("the shape is unchanged")
-}
-
-/// `got`, with the true value wherever both are masked.
-pub(super) fn forgiven(truth: &Tensor, got: &Tensor) -> Tensor {
-    if (truth.dtype(), truth.shape()) != (got.dtype(), got.shape()) {
-        return got.clone();
-    }
-    let pairs = reals(truth).zip(reals(got)).enumerate();
-    let bits =
-        pairs.map(|(at, (a, b))| if is_masked(a) && is_masked(b) { truth } else { got }.bits(at));
-    Tensor::from_bits(got.dtype(), got.shape().to_vec(), bits).expect("the shape is unchanged")
+pub(crate) fn saturated(tensor: &Tensor, format: &FloatFormat) -> Tensor {
+    mapped(tensor, |_, x| if x.is_finite() { x.clamp(-format.max(), format.max()) } else { x })
 }

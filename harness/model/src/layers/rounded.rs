@@ -2,223 +2,212 @@
 //!
 //! Each node is computed exactly and then rounded, so whatever goes wrong is the type's doing.
 
-use std::collections::HashMap;
-
 use opgauge_judge::{Criteria, Expected, Limit, Verdict, judge};
 use opgauge_onnx::{DType, FloatFormat, Tensor};
-use opgauge_results::layers::{Layer, Layers};
+use opgauge_results::audit::Finding;
+use opgauge_results::layers::Layers;
 use opgauge_results::real::Real;
 
-use super::deviation::{between, reals};
-use super::masks::{Masks, is_masked, saturated};
-use super::{layer, record, skipped};
-use crate::{Dependence, Error, Step, Subject, Walk};
+use super::masks::{is_masked, saturated};
+use super::{accuse, record, row};
+use crate::blame::{self, Effects, Sight, Source};
+use crate::check::{self, Precision, Standard};
+use crate::deviation::{between, largest, mapped, of_worst, reals};
+use crate::error::was_stopped;
+use crate::pass::{self, Halt};
+use crate::trace::Trace;
+use crate::{Dependence, Error, Piece, Step, Subject, Walk, Watch};
 
-/// Storing an output loses more than this share of it only if it lies among the subnormals.
-const UNDERFLOW: f64 = 1.0 / 32.0;
+/// A node loses more than this share of its output only through the range of the type.
+const LOSS: f64 = 1.0 / 32.0;
 
-/// `dtype` is a float type. `progress` is told how many of the graph's nodes are done.
-pub fn rounded(subject: &Subject, dtype: DType, progress: impl Fn(usize)) -> Result<Layers, Error> {
-    let mut device = Device::new(dtype);
-    let mut exact = Walk::new(&subject.model, &subject.inputs);
-    let mut narrow = Walk::new(&subject.model, &subject.inputs);
-    let (mut masks, mut nodes) = (Masks::default(), Vec::new());
-    while let (Some(step), Some(drifted)) = (exact.step(), narrow.step()) {
-        progress(step.index);
-        let truth = match step.outputs() {
-            Ok(truth) => truth,
-            Err(gap) => {
-                subject.tolerate(&step, &gap)?;
-                nodes.push(skipped(&step, &gap));
-                exact.stand_in(&step);
-                narrow.stand_in(&drifted);
-                continue;
-            }
-        };
-        let carries_mask = masks.follow(&step, &truth);
-        // Converters fold the other nodes at full precision, and round them when they are read.
-        let mut held = truth.clone();
-        if step.dependence == Dependence::Data && !step.is_deferred() {
-            let (row, outputs) = device.measure(&step, &drifted, &truth, &masks, carries_mask);
-            nodes.push(row);
-            held = outputs.unwrap_or(held);
-        }
-        exact.record(&step, truth);
-        narrow.record(&drifted, held);
-    }
-
-    let both = exact.outputs().zip(narrow.outputs());
-    let mut layers = Layers {
-        rounded_to: Some(dtype),
-        outputs: both.and_then(|(truth, got)| between(&truth, &got, false)),
-        ..record(subject, nodes)
-    };
-    layers.notes.extend(device.notes());
+/// `dtype` is a float type.
+pub fn rounded(subject: &Subject, dtype: DType, watch: Watch) -> Result<Layers, Error> {
+    let mut layers = Layers { rounded_to: Some(dtype), ..record(subject) };
+    layers.stopped = was_stopped(measure(subject, Device::new(dtype), watch, &mut layers))?;
     Ok(layers)
 }
 
+fn measure(
+    subject: &Subject,
+    mut device: Device,
+    watch: Watch,
+    layers: &mut Layers,
+) -> Result<(), Error> {
+    let (precision, dtype) = (Precision::rounding_to(device.dtype), device.dtype);
+    let check = layers.check.insert(check::stopped(subject, None));
+    check.rounded_to = Some(dtype);
+    let standard = Standard::new(subject, precision, watch)?;
+    let model = crate::inline::inlined(&subject.model);
+    let piece = |inputs: &_| Piece { model: model.clone(), inputs: Clone::clone(inputs) };
+    let answers = standard.samples.iter().map(|inputs| device.run(&piece(inputs), watch));
+    let answers = answers.collect::<Result<Vec<_>, _>>()?;
+    let failure = Finding::new(Verdict::SKIPPED, format!("the reference cannot run it in {dtype}"));
+    let sample = standard.rule(check, &answers, &failure, None, watch)?;
+    let is_wrong = check.finding.status.is_failure();
+
+    let piece = piece(&standard.samples[sample]);
+    let (trace, judge, mut clamped_a_mask) = (Trace::new(&piece, watch)?, device, false);
+    layers.folded = trace.graph().node.len() - trace.data_nodes().count();
+    let survey = blame::survey(&trace, &mut device, precision, watch, &mut |sight| {
+        if sight.step.dependence == Dependence::Data && !sight.step.is_deferred() {
+            let (status, message) = judge.verdict(&sight);
+            clamped_a_mask |= sight.carries_mask && judge.unheld(sight.step).is_some();
+            layers.nodes.push(row(&sight, status, message));
+        }
+    })?;
+    if clamped_a_mask {
+        layers.notes.push(format!(
+            "a mask lies beyond {dtype}, and was clamped to its range, as converters do"
+        ));
+    }
+    let Some((expectation, answer)) = standard.expectation(sample).zip(answers[sample].as_ref())
+    else {
+        return Ok(());
+    };
+    layers.outputs = of_worst(&expectation.truth, answer);
+    if is_wrong {
+        let effects = Effects { expectation, answer, slips: &survey.slips, watch };
+        let mut faults = blame::suspects(&trace, &survey, &effects)?;
+        for fault in &mut faults {
+            let own = layers.nodes.iter().find(|row| row.name == fault.places[0][0].label());
+            let message =
+                own.filter(|row| row.status.is_failure()).and_then(|row| row.message.clone());
+            fault.finding.message = message.or(fault.finding.message.take());
+        }
+        accuse(layers, &blame::ranked(faults, &effects)?);
+    }
+    // Other inputs may make an overflow matter, so the first is named even if these outputs survive it.
+    let first = layers.nodes.iter().find(|row| row.status.is_failure());
+    layers.first_culprit = first.map(|row| row.name.clone()).or(layers.first_culprit.take());
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
 struct Device {
     dtype: DType,
     format: &'static FloatFormat,
-    /// The constants beyond the type's range, other than masks.
-    clamped: Vec<String>,
-    clamped_a_mask: bool,
+}
+
+impl<'a> Source<'a> for Device {
+    fn give(&mut self, step: &Step<'a>) -> Result<Vec<Option<Tensor>>, Error> {
+        Ok(self.outputs(step).into_iter().flatten().map(Some).collect())
+    }
 }
 
 impl Device {
     fn new(dtype: DType) -> Self {
-        let format = dtype.float_format().unwrap_or(&FloatFormat::F64);
-        Self { dtype, format, clamped: Vec::new(), clamped_a_mask: false }
+        Self { dtype, format: dtype.float_format().unwrap_or(&FloatFormat::F64) }
     }
 
-    /// A node's row, and its outputs when it reads what the nodes before it gave.
-    fn measure(
-        &mut self,
-        step: &Step,
-        drifted: &Step,
-        truth: &[Tensor],
-        masks: &Masks,
-        carries_mask: bool,
-    ) -> (Layer, Option<Vec<Tensor>>) {
-        let (mut alone, mut drifted) = (step.clone(), drifted.clone());
-        let (mut constants, mut overflowed_input) = (HashMap::new(), None);
-        for operand in &mut alone.operands {
-            let is_mask = masks.carries(&operand.name, &operand.tensor);
-            let is_constant = operand.dependence != Dependence::Data;
-            if self.is_out_of_range(&operand.tensor) {
-                match (is_mask, is_constant) {
-                    (true, _) => self.clamped_a_mask = true,
-                    (false, true) => self.clamped.push(operand.name.clone()),
-                    (false, false) => overflowed_input = Some(operand.name.clone()),
-                }
-            }
-            operand.tensor = self.store(&operand.tensor, is_mask || is_constant);
-            if is_constant {
-                constants.insert(operand.name.clone(), operand.tensor.clone());
-            }
-        }
-        for operand in &mut drifted.operands {
-            let is_mask = masks.carries(&operand.name, &operand.tensor);
-            let stored = constants.remove(&operand.name);
-            operand.tensor = stored.unwrap_or_else(|| self.store(&operand.tensor, is_mask));
-        }
-        let (isolated, accumulated) = (self.run(&alone), self.run(&drifted));
-
-        let (status, message) = match overflowed_input {
-            Some(name) if masks.is_computed(&name) => {
-                (Verdict::INCONCLUSIVE, Some("its input has already overflowed".to_owned()))
-            }
-            Some(name) => (Verdict::WRONG, Some(format!("input {name} overflows {}", self.dtype))),
-            None => self.verdict(truth, isolated.as_deref().unwrap_or(truth), carries_mask),
-        };
-        let deviation = |got: &Option<Vec<Tensor>>| between(truth, got.as_ref()?, carries_mask);
-        let row = Layer {
-            isolated: deviation(&isolated),
-            accumulated: deviation(&accumulated),
-            ..layer(step, status, message)
-        };
-        (row, accumulated)
-    }
-
-    /// Cancellation is not held against a node: it only reveals the rounding of its inputs.
-    fn verdict(
-        &self,
-        truth: &[Tensor],
-        got: &[Tensor],
-        carries_mask: bool,
-    ) -> (Verdict, Option<String>) {
-        let dtype = self.dtype;
-        let pairs = truth.iter().zip(got).flat_map(|(truth, got)| reals(truth).zip(reals(got)));
-        let lost = pairs.filter(|&(truth, got)| {
-            truth.is_finite() && !got.is_finite() && !(carries_mask && is_masked(truth))
+    fn run(&self, piece: &Piece, watch: Watch) -> Result<Option<Vec<Tensor>>, Error> {
+        (watch.say)(&format!("running the model in {}", self.dtype));
+        let outputs = pass::run_with(Walk::new(&piece.model, &piece.inputs), watch, &mut |step| {
+            // Converters fold the other nodes at full precision, and round them when they are read.
+            self.outputs(step).filter(|_| step.dependence == Dependence::Data)
         });
-        let (count, largest) =
-            lost.fold((0, 0.0f64), |(count, largest), it| (count + 1, largest.max(it.0.abs())));
-        let elements: usize = truth.iter().map(Tensor::len).sum();
-        if count > 0 {
-            let message = match largest > self.format.max() {
-                true => format!(
-                    "{count} of {elements} elements overflow {dtype}: the largest is {}, and the limit {}",
-                    Real(largest),
-                    Real(self.format.max())
-                ),
-                false => format!(
-                    "{count} of {elements} elements become NaN or infinite once its inputs are {dtype}"
-                ),
-            };
-            return (Verdict::WRONG, Some(message));
-        }
-        let stored: Vec<_> = truth.iter().map(|tensor| self.store(tensor, false)).collect();
-        match between(truth, &stored, carries_mask).map(|loss| loss.relative) {
-            Some(loss) if loss.0 > UNDERFLOW => {
-                let share = Real(100.0 * loss.0);
-                (
-                    Verdict::IMPRECISE,
-                    Some(format!("its output underflows {dtype}, losing {share}%")),
-                )
-            }
-            _ => {
-                // What is left is whether the type holds the output, to within one rounding.
-                let (rtol, atol) = (self.format.unit_roundoff(), self.format.min_positive());
-                let criteria =
-                    Criteria { limit: Limit::Tolerance { rtol, atol }, ..Criteria::default() };
-                let clamped = |tensor| {
-                    if carries_mask {
-                        saturated(tensor, self.format)
-                    } else {
-                        Tensor::clone(tensor)
-                    }
-                };
-                let truth: Vec<_> = truth.iter().map(clamped).collect();
-                let expected: Vec<_> =
-                    truth.iter().map(|it| Expected::from_tensor("", it)).collect();
-                let held: Vec<_> = truth.iter().map(|tensor| self.store(tensor, false)).collect();
-                let judgement = judge(&expected, &held, &criteria);
-                (judgement.verdict, judgement.reason)
-            }
+        match outputs {
+            Err(Halt::Stopped) => Err(Error::Stopped),
+            outputs => Ok(outputs.ok()),
         }
     }
 
-    fn run(&self, step: &Step) -> Option<Vec<Tensor>> {
+    /// Constants are clamped to the type's range, as converters do.
+    fn outputs(&self, step: &Step) -> Option<Vec<Tensor>> {
+        let mut step = step.clone();
+        for operand in &mut step.operands {
+            let is_constant = operand.dependence != Dependence::Data;
+            operand.tensor = self.store(&operand.tensor, is_constant);
+        }
         Some(step.outputs().ok()?.iter().map(|tensor| self.store(tensor, false)).collect())
-    }
-
-    fn is_out_of_range(&self, tensor: &Tensor) -> bool {
-        let overflows = |x: f64| x.abs() > self.format.max() && self.format.round(x).is_infinite();
-        is_wide(tensor) && reals(tensor).any(|x| x.is_finite() && overflows(x))
     }
 
     /// The values that the device would hold, in the tensor's own type.
     fn store(&self, tensor: &Tensor, saturate: bool) -> Tensor {
-        if !is_wide(tensor) {
-            return tensor.clone();
-        }
         let limit = if saturate { self.format.max() } else { f64::INFINITY };
-        let round =
-            |x: f64| self.format.round(if x.is_finite() { x.clamp(-limit, limit) } else { x });
-        let values = reals(tensor).map(round);
-        let bits = |x: f64| match tensor.dtype() {
-            DType::F32 => (x as f32).to_bits().into(),
-            _ => x.to_bits(),
+        match tensor.dtype() {
+            DType::F32 | DType::F64 => mapped(tensor, |_, x| {
+                self.format.round(if x.is_finite() { x.clamp(-limit, limit) } else { x })
+            }),
+            _ => tensor.clone(),
+        }
+    }
+
+    /// An operand that lies beyond the type's range, in words.
+    fn unheld(&self, step: &Step) -> Option<String> {
+        let reals = step.operands.iter().filter(|it| it.tensor.dtype().is_float());
+        let mut sizes = reals.map(|operand| (operand, largest(&operand.tensor)));
+        let (operand, size) = sizes.find(|it| self.format.round(it.1).is_infinite())?;
+        let role = if operand.dependence == Dependence::Data { "input" } else { "constant" };
+        Some(format!("{role} {} does not fit {}: {}", operand.name, self.dtype, self.beyond(size)))
+    }
+
+    fn beyond(&self, size: f64) -> String {
+        let limit = self.format.max();
+        let limit = if limit < 1e6 { limit.to_string() } else { Real(limit).to_string() };
+        format!("the largest is {}, and the limit {limit}", Real(size))
+    }
+
+    /// Cancellation is not held against a node: it only reveals the rounding of its inputs.
+    fn verdict(&self, sight: &Sight) -> (Verdict, Option<String>) {
+        let Sight { step, carries_mask, .. } = *sight;
+        let (dtype, got): (_, Vec<_>) =
+            (self.dtype, sight.seen.iter().flatten().cloned().collect());
+        let own = match sight.local {
+            Ok(own) => own,
+            Err(gap) => {
+                return (Verdict::SKIPPED, Some(format!("{gap}; later nodes are fed a stand-in")));
+            }
         };
-        Tensor::from_bits(tensor.dtype(), tensor.shape().to_vec(), values.map(bits))
-            .expect("the shape is unchanged")
-    }
-
-    fn notes(mut self) -> impl Iterator<Item = String> {
-        let dtype = self.dtype;
-        self.clamped.sort();
-        self.clamped.dedup();
-        let mask = self.clamped_a_mask.then(|| {
-            format!("a mask lies beyond {dtype}, and was clamped to its range, as converters do")
+        let is_spoilt = between(sight.truth, own, carries_mask).is_some_and(|it| it.non_finite > 0);
+        let loss = |got: &[Tensor]| between(own, got, carries_mask).map_or(0.0, |it| it.relative.0);
+        let pairs = own.iter().zip(&got).flat_map(|(own, got)| reals(own).zip(reals(got)));
+        let lost = pairs.filter(|&(own, got)| {
+            own.is_finite() && !got.is_finite() && !(carries_mask && is_masked(own))
         });
-        let clamped = self.clamped.into_iter();
-        clamped
-            .map(move |name| format!("constant {name} was clamped to the range of {dtype}"))
-            .chain(mask)
+        let (count, size) =
+            lost.fold((0, 0.0f64), |(count, size), it| (count + 1, size.max(it.0.abs())));
+        let elements: usize = own.iter().map(Tensor::len).sum();
+        let stored: Vec<_> = own.iter().map(|tensor| self.store(tensor, carries_mask)).collect();
+        let (status, message) = match self.unheld(step).filter(|_| loss(&got) > LOSS) {
+            _ if is_spoilt => {
+                (Verdict::INCONCLUSIVE, "its input has already overflowed".to_owned())
+            }
+            Some(unheld) => (Verdict::WRONG, unheld),
+            None if size > self.format.max() => (
+                Verdict::WRONG,
+                format!("{count} of {elements} elements overflow {dtype}: {}", self.beyond(size)),
+            ),
+            None if count > 0 => (
+                Verdict::WRONG,
+                format!(
+                    "{count} of {elements} elements become NaN or infinite once its inputs are {dtype}"
+                ),
+            ),
+            None if loss(&stored) > LOSS => (
+                Verdict::IMPRECISE,
+                format!("its output underflows {dtype}, losing {}%", Real(100.0 * loss(&stored))),
+            ),
+            None => return self.holds(own, &stored, carries_mask),
+        };
+        (status, Some(message))
     }
-}
 
-fn is_wide(tensor: &Tensor) -> bool {
-    matches!(tensor.dtype(), DType::F32 | DType::F64)
+    /// Whether the type holds the outputs, to within one rounding.
+    fn holds(
+        &self,
+        own: &[Tensor],
+        stored: &[Tensor],
+        carries_mask: bool,
+    ) -> (Verdict, Option<String>) {
+        let (rtol, atol) = (self.format.unit_roundoff(), self.format.min_positive());
+        let criteria = Criteria { limit: Limit::Tolerance { rtol, atol }, ..Criteria::default() };
+        let expected = |it: &Tensor| match carries_mask && it.dtype().is_float() {
+            true => Expected::from_tensor("", &saturated(it, self.format)),
+            false => Expected::from_tensor("", it),
+        };
+        let expected: Vec<_> = own.iter().map(expected).collect();
+        let judgement = judge(&expected, stored, &criteria);
+        (judgement.verdict, judgement.reason)
+    }
 }

@@ -88,6 +88,7 @@ fn series_exp(x: Term) -> Term {
 fn sine(site: &Site, turn: f64) -> Option<()> {
     /// π in parts so short that their products with the first few thousand multiples are exact.
     const PARTS: [f64; 2] = [201.0 / 64.0, 2029.0 / 2_097_152.0];
+    site.limit("inputs beyond a few thousand, where the multiples of π stop being exact");
     widened(site, |x| {
         let n = (x * FRAC_1_PI + (0.5 + turn)).apply("Floor", &[]);
         let multiples = if turn == 0.0 { n } else { n - turn };

@@ -1,42 +1,104 @@
-//! Rules for any operator: folding, writing out defaults, and casts around a missing type.
+//! Rules for any operator: folding, fused formulas, defaults, and nodes around the node itself.
 
 use opgauge_onnx::DType::{self, F32, I32};
 use opgauge_onnx::proto::AttributeValue::{Int, Ints};
 use opgauge_onnx::proto::{AttributeValue, NodeProto};
-use opgauge_reference::ErrorModel;
+use opgauge_reference::{Decomposition, Detail, Request, decompose};
 
-use super::{Rule, Site, rule};
+use super::site::is_foldable;
+use super::{Rule, Site, Term, rule};
 use crate::Dependence;
 
-/// Folding must not swell the model.
-const LARGEST_FOLDED: usize = 1 << 26;
+pub(crate) const FOLDING: Rule = rule(&[], "its value, as a constant", fold);
 
-pub(super) const FOLDING: &str = "its value, as a constant";
+pub(super) const EXACT: &[Rule] =
+    &[FOLDING, rule(&[], "the same, with its defaults written out", spell_defaults)];
 
-pub(super) const EXACT: &[Rule] = &[
-    rule(&[], FOLDING, fold),
-    rule(&[], "the same, with its defaults written out", spell_defaults),
+/// For every operator that the reference has a formula for.
+pub(super) const FUSED: &[Rule] = &[
+    rule(&["*"], "its formula, in ONNX's own operators", |site| formula(site, Detail::Coarse)),
+    rule(&["*"], "its formula, with normalisations and Gelu spelt out", |site| {
+        formula(site, Detail::Fine)
+    }),
 ];
 
-pub(super) const CASTS: &[Rule] = &[
+pub(super) const AROUND: &[Rule] = &[
     rule(&[], "the same in i32, between Casts", |site| in_type(site, I32)),
     rule(&[], "the same in f32, between Casts", |site| in_type(site, F32)),
 ];
 
+/// For an output that a backend gives in another shape.
+pub(crate) const RESHAPING: Rule = rule(&[], "the same, and a Reshape to its own shape", |site| {
+    let rank = site.step.outputs().ok()?.first()?.shape().len();
+    followed_by(site, |y| y.reshape(vec![0; rank]))
+});
+
+/// For nodes that a backend gets wrong only when it fuses them.
+pub(crate) const PARTING: &[Rule] = &[
+    rule(&[], "the same, and two Negs that keep it from being fused", |site| {
+        followed_by(site, |y| y.apply("Neg", &[]).apply("Neg", &[]))
+    }),
+    rule(&[], "the same, and a Max that keeps it from being fused", |site| {
+        followed_by(site, |y| y.apply("Max", &[y]))
+    }),
+];
+
 fn fold(site: &Site) -> Option<()> {
-    let step = site.step;
-    site.rely_on(step.dependence)
-        .filter(|()| step.operands.iter().all(|operand| !operand.guessed))?;
-    let read = step.operands.iter().filter(|operand| operand.dependence != Dependence::Data);
-    let allowed = LARGEST_FOLDED + read.map(|operand| operand.tensor.bytes().len()).sum::<usize>();
-    for output in step.evaluate(&ErrorModel::default()).ok()? {
-        let value = output.to_tensor();
-        if value.bytes().len() > allowed || output.elements().any(|element| element.is_open()) {
-            return None;
-        }
-        site.store(&output.name, &value);
-    }
+    let step = Some(site.step).filter(|step| step.dependence == Dependence::Constant)?;
+    let computed =
+        step.compute().ok().filter(|it| !it.is_in_doubt && is_foldable(step, &it.outputs))?;
+    step.output_names().zip(&computed.outputs).for_each(|(name, value)| site.store(name, value));
     Some(())
+}
+
+fn formula(site: &Site, detail: Detail) -> Option<()> {
+    let operand = |name: &str| {
+        let operand = site.step.operands.iter().find(|operand| operand.name == name)?;
+        Some((
+            operand.tensor.clone(),
+            operand.dependence == Dependence::Constant && !operand.guessed,
+        ))
+    };
+    let request = Request { opset: site.opset, detail, stem: &site.stem };
+    let Decomposition { nodes, constants } = decompose(site.step.node, operand, request).ok()?;
+    site.extend(nodes, constants);
+    Some(())
+}
+
+fn followed_by(site: &Site, then: impl FnOnce(Term) -> Term) -> Option<()> {
+    let result = site.fresh(site.step.outputs().ok()?.first()?.dtype());
+    let mut node = site.step.node.clone();
+    *node.output.first_mut()? = result.name();
+    site.extend(vec![node], Vec::new());
+    then(result).give(0)
+}
+
+/// Whether `wide` has every value of `narrow`.
+pub(crate) fn holds(wide: DType, narrow: DType) -> bool {
+    match (wide.float_format(), narrow.float_format(), wide.integer_range(), narrow.integer_range())
+    {
+        (Some(wide), Some(narrow), ..) => {
+            wide.precision() >= narrow.precision() && wide.max() >= narrow.max()
+        }
+        (Some(wide), _, _, Some(_)) => narrow.bits() <= wide.precision(),
+        (_, _, Some(wide), Some(narrow)) => {
+            wide.contains(narrow.start()) && wide.contains(narrow.end())
+        }
+        _ => false,
+    }
+}
+
+/// Whether `dtype` can stand in for an operand's type: it has all its values, or the operand holds only
+/// sizes, or the backend keeps no more of it.
+pub(super) fn can_carry(site: &Site, position: usize, dtype: DType) -> bool {
+    let Some(operand) = site.step.input(position) else { return false };
+    let own = operand.tensor.dtype();
+    let survives = || operand.tensor.convert(dtype).convert(own) == operand.tensor;
+    holds(dtype, own)
+        || (site.context.narrows && matches!((own, dtype), (DType::I64, I32) | (DType::F64, F32)))
+        || (operand.dependence == Dependence::Constant
+            || (operand.dependence == Dependence::Shape && !own.is_float()))
+            && survives()
 }
 
 fn spell_defaults(site: &Site) -> Option<()> {
@@ -88,6 +150,8 @@ fn in_type(site: &Site, dtype: DType) -> Option<()> {
         || own == DType::String
         || !fits
         || converts
+        // Reals do not round a quotient down.
+        || (dtype.is_float() && !own.is_float() && ["Div", "Mod", "Pow", "ReduceMean"].contains(&&*given.op_type))
         || given.subgraphs().next().is_some()
     {
         return None;
@@ -97,7 +161,11 @@ fn in_type(site: &Site, dtype: DType) -> Option<()> {
         if let Some(input) = site.input(position)
             && signature.input(position)?.variable == parameter.variable
         {
-            *name = input.cast(dtype).name();
+            if !can_carry(site, position, dtype) {
+                site.limit("values that the other type does not hold");
+            }
+            *name = if holds(dtype, own) { input.cast_exactly(dtype) } else { input.cast(dtype) }
+                .name();
         }
     }
     let mut results = Vec::new();
@@ -109,5 +177,12 @@ fn in_type(site: &Site, dtype: DType) -> Option<()> {
         }
     }
     site.push(node);
-    results.into_iter().try_for_each(|(position, result)| result.cast(own).give(position))
+    // What only moves elements gives values of the first type, so a Cast back to `dtype` can be dropped.
+    let moves = ["Concat", "Expand", "Gather", "Reshape", "Slice", "Transpose", "Where"]
+        .contains(&&*given.op_type);
+    let back = |result: Term<'_>, position| match moves || holds(own, dtype) {
+        true => result.cast_exactly(own).give(position),
+        false => result.cast(own).give(position),
+    };
+    results.into_iter().try_for_each(|(position, result)| back(result, position))
 }

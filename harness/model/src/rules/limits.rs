@@ -10,7 +10,7 @@ const TINY: f64 = 1.0 / 16_384.0;
 const LARGE: f64 = 64.0;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     nan: bool,
     infinity: bool,
     /// The smallest large size, and the largest tiny one, at which it missed.
@@ -74,8 +74,8 @@ impl Limits {
         self.nan || self.infinity
     }
 
-    pub fn is_imprecise(&self) -> bool {
-        self.ulps.is_some()
+    pub fn misses_large_values(&self) -> bool {
+        self.from.is_some()
     }
 
     /// One phrase for each limit.

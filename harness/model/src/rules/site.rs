@@ -1,54 +1,135 @@
 //! A node that is being replaced, and the means of writing its replacement as a formula.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::{Add, Div, Mul, Sub};
 
 use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto};
 use opgauge_onnx::signature::{self, Signature};
 use opgauge_onnx::{DType, Scalar, Tensor};
 
-use crate::{Dependence, Operand, Step};
+use crate::edit::{EXACT_CAST, Replacement};
+use crate::{Dependence, Operand, Piece, Step, Walk};
 
-/// What takes a node's place. It reads the node's inputs and gives its outputs.
+/// Folding must not swell a model by more bytes than this, beyond four times those that it reads.
+const MOST_SWELLING: usize = 1 << 24;
+
+/// What rules need to know beyond the node.
 #[derive(Clone, Default)]
-pub(crate) struct Replacement {
-    pub nodes: Vec<NodeProto>,
-    pub constants: Vec<TensorProto>,
-    /// It holds only at the sizes that the symbolic dimensions have now.
-    pub pins_sizes: bool,
+pub(crate) struct Context {
+    /// Goes into every new name, and occurs in none of the model's.
+    pub mark: String,
+    /// The backend holds 64-bit values in 32 bits anyway.
+    pub narrows: bool,
 }
 
-pub(super) struct Site<'a> {
+/// A replacement, as a rule wrote it.
+#[derive(Clone, Default)]
+pub(crate) struct Draft {
+    pub replacement: Replacement,
+    /// The inputs for which it is no equivalent, if there are any.
+    pub limit: Option<&'static str>,
+}
+
+pub(crate) struct Site<'a> {
     pub step: &'a Step<'a>,
+    pub context: &'a Context,
     pub signature: &'static Signature,
-    /// That of the default domain.
+    /// That of the default domain, in which the replacement is written.
     pub opset: i64,
     /// Every new name starts with this.
     pub stem: String,
     names: RefCell<Vec<String>>,
     draft: RefCell<Replacement>,
+    limit: Cell<Option<&'static str>>,
+}
+
+/// Shows `each` the nodes of a replacement, with their operands and outputs. `None` if one is not valid.
+pub(crate) fn inner_steps(
+    step: &Step,
+    replacement: &Replacement,
+    each: &mut dyn FnMut(&Step, &[Tensor]) -> Option<()>,
+) -> Option<()> {
+    let outputs: Vec<_> = step.output_names().collect();
+    let mut model = Piece::new(step.model, replacement.nodes.clone(), &[], &outputs).model;
+    model.graph.initializer.clone_from(&replacement.constants);
+    let mut walk = Walk::within(&model, &model.graph, step.operands.iter().cloned());
+    while let Some(inner) = walk.step() {
+        let outputs = inner.outputs().ok()?;
+        each(&inner, &outputs)?;
+        walk.record(&inner, outputs);
+    }
+    Some(())
+}
+
+impl Draft {
+    /// Stores what its nodes compute from constants alone, so that a backend sees plain weights.
+    pub(super) fn folded(self, step: &Step) -> Option<Self> {
+        let (mut nodes, mut constants) = (Vec::new(), self.replacement.constants.clone());
+        inner_steps(step, &self.replacement, &mut |inner, outputs| {
+            match is_foldable(inner, outputs) {
+                true => constants.extend(
+                    inner.output_names().zip(outputs).map(|(name, it)| TensorProto::new(name, it)),
+                ),
+                false => nodes.push(inner.node.clone()),
+            }
+            Some(())
+        })?;
+        let is_read = |name: &String| {
+            step.node.output.contains(name) || nodes.iter().any(|it| it.input.contains(name))
+        };
+        constants.retain(|constant| is_read(&constant.name));
+        Some(Self { replacement: Replacement { nodes, constants }, ..self })
+    }
+}
+
+pub(super) fn is_foldable(step: &Step, outputs: &[Tensor]) -> bool {
+    let read: usize = step.operands.iter().map(|operand| operand.tensor.bytes().len()).sum();
+    step.dependence == Dependence::Constant
+        && !step.has_containers()
+        && step.operands.iter().all(|operand| !operand.guessed)
+        && outputs.iter().all(|output| output.bytes().len() <= MOST_SWELLING + 4 * read)
 }
 
 /// A tensor in a replacement. Arithmetic on it adds nodes.
 #[derive(Clone, Copy)]
-pub(super) struct Term<'a> {
+pub(crate) struct Term<'a> {
     site: &'a Site<'a>,
     name: usize,
     pub dtype: DType,
 }
 
 impl<'a> Site<'a> {
-    /// `mark` goes into every new name, and occurs in none of the model's.
-    pub fn new(step: &'a Step<'a>, mark: &str) -> Option<Self> {
+    pub fn new(step: &'a Step<'a>, context: &'a Context) -> Option<Self> {
         let opset = step.model.opset()?;
         let signature = signature::meant(&step.node.operator(), opset)?;
-        let stem = format!("{}_{mark}", step.output_names().next()?);
-        let (names, draft) = Default::default();
-        Some(Self { step, signature, opset, stem, names, draft })
+        let stem =
+            format!("{}_{}", step.node.output.iter().find(|it| !it.is_empty())?, context.mark);
+        let (names, draft, limit) = Default::default();
+        Some(Self { step, context, signature, opset, stem, names, draft, limit })
     }
 
-    pub fn finish(self) -> Replacement {
-        self.draft.into_inner()
+    /// The same site, for a replacement in another opset.
+    pub fn at(self, opset: i64) -> Self {
+        Self { opset, ..self }
+    }
+
+    pub fn finish(self) -> Draft {
+        Draft { replacement: self.draft.into_inner(), limit: self.limit.get() }
+    }
+
+    /// Says for which inputs the replacement is no equivalent. It is then used only if the user asks.
+    pub fn limit(&self, limit: &'static str) {
+        self.limit.set(Some(limit));
+    }
+
+    /// The value of an input that no caller can change.
+    pub fn fixed(&self, position: usize) -> Option<&'a Tensor> {
+        let operand = self.step.input(position)?;
+        (operand.dependence == Dependence::Constant && !operand.guessed).then_some(&operand.tensor)
+    }
+
+    pub fn rank(&self, position: usize) -> Option<i64> {
+        Some(self.step.input(position)?.tensor.shape().len() as i64)
     }
 
     pub fn input(&self, position: usize) -> Option<Term<'_>> {
@@ -57,25 +138,41 @@ impl<'a> Site<'a> {
     }
 
     /// The attribute as given, or else this version's default.
-    pub fn integer(&self, name: &str) -> Option<i64> {
+    pub fn attribute(&self, name: &str) -> Option<AttributeValue> {
         match self.step.node.find_attribute(name) {
-            Some(given) => Some(given.i()),
-            None => match self.signature.attribute(name)?.default {
-                Some(AttributeValue::Int(default)) => Some(default),
-                _ => None,
-            },
+            Some(given) => given.value().ok(),
+            None => self.signature.attribute(name)?.default.clone(),
         }
     }
 
-    /// Lets the replacement rest on something of this dependence, unless that varies with the data.
-    pub fn rely_on(&self, dependence: Dependence) -> Option<()> {
-        self.draft.borrow_mut().pins_sizes |= dependence == Dependence::Shape;
-        (dependence != Dependence::Data).then_some(())
+    pub fn integer(&self, name: &str) -> Option<i64> {
+        if let AttributeValue::Int(n) = self.attribute(name)? { Some(n) } else { None }
     }
 
-    /// An operand's shape, to be written into the replacement.
+    pub fn real(&self, name: &str) -> Option<f64> {
+        if let AttributeValue::Float(x) = self.attribute(name)? { Some(x.into()) } else { None }
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        if let AttributeValue::String(text) = self.attribute(name)? { Some(text) } else { None }
+    }
+
+    /// A list such as `axes`, as an attribute or a fixed input. It is empty if it is not given.
+    pub fn integers(&self, name: &str) -> Option<Vec<i64>> {
+        let position = self.signature.inputs.iter().position(|input| input.name == name);
+        match position.filter(|&at| self.step.node.input.get(at).is_some_and(|it| !it.is_empty())) {
+            Some(position) => {
+                Some(self.fixed(position)?.values().map(|it| it.to_i128() as i64).collect())
+            }
+            None => Some(
+                self.step.node.find_attribute(name).map(|it| it.ints.clone()).unwrap_or_default(),
+            ),
+        }
+    }
+
+    /// An operand's shape, if that is the same whatever the model is fed.
     pub fn fixed_shape(&self, operand: &'a Operand) -> Option<&'a [usize]> {
-        self.rely_on(operand.extent).map(|()| operand.tensor.shape())
+        (operand.extent == Dependence::Constant).then(|| operand.tensor.shape())
     }
 
     pub fn constant(&self, tensor: &Tensor) -> Term<'_> {
@@ -112,7 +209,8 @@ impl<'a> Site<'a> {
         draft.constants.extend(constants);
     }
 
-    fn term(&self, name: String, dtype: DType) -> Term<'_> {
+    /// A value that has a name already.
+    pub fn term(&self, name: String, dtype: DType) -> Term<'_> {
         let mut names = self.names.borrow_mut();
         names.push(name);
         Term { site: self, name: names.len() - 1, dtype }
@@ -152,10 +250,31 @@ impl<'a> Term<'a> {
 
     /// As [`Self::apply_with`], for an operator whose `axes` is an attribute in some versions.
     pub fn along(self, op: &str, axes: &[i64]) -> Self {
-        match signature::in_force(op, self.site.opset).and_then(|it| it.attribute("axes")) {
-            Some(_) => self.apply_with(op, &[], &[("axes", AttributeValue::Ints(axes.to_vec()))]),
-            None => self.apply(op, &[self.site.list(axes.iter().copied())]),
+        self.reduce(op, axes, true)
+    }
+
+    pub fn reduce(self, op: &str, axes: &[i64], keeps_dims: bool) -> Self {
+        let mut attributes =
+            Vec::from_iter((!keeps_dims).then_some(("keepdims", AttributeValue::Int(0))));
+        if signature::in_force(op, self.site.opset).is_some_and(|it| it.attribute("axes").is_none())
+        {
+            return self.apply_with(op, &[self.site.list(axes.iter().copied())], &attributes);
         }
+        attributes.push(("axes", AttributeValue::Ints(axes.to_vec())));
+        self.apply_with(op, &[], &attributes)
+    }
+
+    pub fn transpose(self, order: impl IntoIterator<Item = i64>) -> Self {
+        self.apply_with(
+            "Transpose",
+            &[],
+            &[("perm", AttributeValue::Ints(order.into_iter().collect()))],
+        )
+    }
+
+    /// The elements from `start` up to `end` along one axis.
+    pub fn slice(self, axis: i64, start: i64, end: i64) -> Self {
+        self.apply("Slice", &[start, end, axis].map(|n| self.site.list([n])))
     }
 
     pub fn compare(self, op: &str, other: Self) -> Self {
@@ -171,8 +290,31 @@ impl<'a> Term<'a> {
         if dtype == self.dtype {
             return self;
         }
+        // Weights are converted at once, under a name that all their readers will give them.
+        let (site, name) = (self.site, self.name());
+        let is_it =
+            |it: &&Operand| it.name == name && it.dependence == Dependence::Constant && !it.guessed;
+        if let Some(weights) =
+            site.step.operands.iter().find(is_it).filter(|_| dtype.is_float() && dtype.bits() >= 16)
+        {
+            let name = format!("{name}_{}_{dtype}", site.context.mark);
+            site.store(&name, &weights.tensor.convert(dtype));
+            return site.term(name, dtype);
+        }
         let to = [("to", AttributeValue::Int(dtype.code().into()))];
         Self { dtype, ..self.apply_with("Cast", &[], &to) }
+    }
+
+    /// A cast that is known to lose nothing, so that one back can be dropped with it.
+    pub fn cast_exactly(self, dtype: DType) -> Self {
+        let cast = self.cast(dtype);
+        let (name, nodes) = (cast.name(), &mut self.site.draft.borrow_mut().nodes);
+        if let Some(node) =
+            nodes.last_mut().filter(|node| dtype != self.dtype && node.output[0] == name)
+        {
+            node.doc_string = format!("{EXACT_CAST}{}", self.dtype.code());
+        }
+        cast
     }
 
     pub fn shape(self) -> Self {
@@ -191,12 +333,21 @@ impl<'a> Term<'a> {
         self.apply_with("Concat", rest, &[("axis", AttributeValue::Int(axis))])
     }
 
-    /// Makes this the output at `position` of the node that is replaced. It comes last in a rule.
+    /// Makes this the output at `position` of the node that is replaced, unless the node omits that.
+    /// Nothing may be computed from it afterwards.
     pub fn give(self, position: usize) -> Option<()> {
-        let (name, wanted) = (self.name(), self.site.step.node.output.get(position)?);
-        let mut draft = self.site.draft.borrow_mut();
-        let mut outputs = draft.nodes.iter_mut().flat_map(|node| &mut node.output);
-        wanted.clone_into(outputs.find(|output| **output == name)?);
+        let Some(wanted) = self.site.step.node.output.get(position).filter(|it| !it.is_empty())
+        else {
+            return Some(());
+        };
+        let (name, mut draft) = (self.name(), self.site.draft.borrow_mut());
+        if !draft.nodes.iter().any(|node| node.output.contains(&name)) {
+            drop(draft);
+            return self.apply("Identity", &[]).give(position);
+        }
+        let names =
+            draft.nodes.iter_mut().flat_map(|node| node.input.iter_mut().chain(&mut node.output));
+        names.filter(|it| **it == name).for_each(|it| wanted.clone_into(it));
         Some(())
     }
 }

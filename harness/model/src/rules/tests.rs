@@ -1,86 +1,84 @@
 //! Every rule against its operator's own cases, on the reference.
 
-use std::time::Duration;
-
 use opgauge_cases::{Opsets, Selection, select};
-use opgauge_engine::Target;
+use opgauge_engine::Profile;
 use opgauge_onnx::DType;
-use opgauge_runners::Backend;
 
-use super::check::{Checker, on_paper};
-use super::limits::Limits;
-use super::{Rule, candidates, elementary, elementwise, structural};
-use crate::{Bench, Walk};
+use super::cases::{Limits, on_paper, rewritten};
+use super::{Context, Rule, candidates, own_rules};
+use crate::Walk;
 
-/// The limits that `rule` shows on the cases of `op`, and how many it was tried on.
-fn limits(rule: &Rule, op: &str, opset: i64, dtype: DType) -> (Vec<String>, usize) {
-    let target = Target::new(Backend::embedded("unused"), None).unwrap();
-    let bench = Bench { target: &target, timeout: Duration::ZERO };
-    let checker = Checker { bench, mark: "fix".into(), may_pin: false };
+/// What is wrong with `rule` on the cases of `op` for which it declares no limit, and how many there are.
+fn faults(rule: &Rule, op: &str, opset: i64, dtype: DType) -> (Vec<String>, usize) {
     let selection = Selection {
         globs: vec![format!("{op}/*")],
         dtypes: vec![dtype],
         opsets: Opsets::Only(vec![opset]),
         ..Selection::default()
     };
-    let cases = select(&selection).unwrap();
-    let built = cases.iter().max_by_key(|case| (case.ops().len() == 1, case.elements())).unwrap();
-    let built = built.build().unwrap();
+    let cases = select(&selection).unwrap_or_default();
+    // The types of Where's values are a parameter of its cases.
+    let cases: Vec<_> =
+        cases.iter().filter(|it| !it.id().contains("X=") || it.id().contains("X=f32")).collect();
+    let Some(largest) =
+        cases.iter().filter(|it| it.ops().len() == 1).max_by_key(|it| it.elements())
+    else {
+        return (Vec::new(), 0);
+    };
+    let built = largest.build().unwrap();
     let step = Walk::new(&built.model, &built.data_sets[0].inputs).step().unwrap();
-    let (cases, mut limits) = (checker.cases(rule, &step), Limits::default());
+    let (context, mut limited) = (Context { mark: "fix".into(), narrows: false }, 0);
+    let cases = rewritten(rule, &step, &Profile::standard(), 60, &mut |step| {
+        let draft = rule.draft(step, &context)?;
+        limited += usize::from(draft.limit.is_some());
+        draft.limit.is_none().then_some(draft.replacement)
+    });
+    let mut faults = Vec::new();
     for case in &cases {
-        let got = on_paper(&case.task).unwrap_or_else(|why| panic!("{}: {why}", case.id));
-        assert!(limits.absorb(&case.task, &case.operands, &got), "{} on {}", rule.summary, case.id);
+        let mut limits = Limits::default();
+        let is_excused =
+            on_paper(&case.task).is_ok_and(|got| limits.absorb(&case.task, &case.operands, &got));
+        if !is_excused || limits.misses_special_values() || limits.misses_large_values() {
+            faults.push(format!("{} on {}: {:?}", rule.summary, case.id, limits.phrases()));
+        }
     }
-    (limits.phrases(), cases.len())
+    (faults, cases.len() + limited)
 }
 
 #[test]
-fn each_rule_is_exact_but_for_its_known_limits() {
-    let rules = [elementwise::RULES, elementary::RULES, structural::RULES].into_iter().flatten();
-    let mut found = Vec::new();
-    for (rule, &op) in rules.flat_map(|rule| rule.ops.iter().map(move |op| (rule, op))) {
-        let (opset, dtype) = match op {
-            "Softmax" | "LogSoftmax" | "Hardmax" => (11, DType::F32),
-            "Cast" => (13, DType::I64),
-            "ConstantOfShape" => (13, DType::I64),
-            _ => (23, DType::F32),
-        };
-        let (phrases, cases) = limits(rule, op, opset, dtype);
-        assert!(cases > 0, "{} met no case of {op}", rule.summary);
-        let kind = |phrase: &String| phrase.split(',').next().unwrap().to_owned();
-        found.extend(
-            phrases.iter().map(|phrase| format!("{op} as {}: {}", rule.summary, kind(phrase))),
+fn no_rule_gives_garbage_for_any_input_unless_it_declares_a_limit() {
+    use DType::{Bool, F32, I64, U8};
+    let mut all = Vec::new();
+    for (rule, &op) in own_rules().iter().flat_map(|rule| rule.ops.iter().map(move |op| (rule, op)))
+    {
+        let opsets = if op.ends_with("max") { &[11, 24][..] } else { &[24] };
+        let tried = opsets
+            .iter()
+            .flat_map(|&opset| [F32, I64, U8, Bool].map(|dtype| faults(rule, op, opset, dtype)));
+        let (faults, counts): (Vec<_>, Vec<_>) = tried.unzip();
+        all.extend(faults.concat());
+        all.extend(
+            counts
+                .iter()
+                .all(|&count| count == 0)
+                .then(|| format!("{} met no case of {op}", rule.summary)),
         );
     }
-    assert_eq!(
-        found,
-        [
-            // An f32 has 24 bits, and an i32 wraps.
-            "Cast as two Casts, through f32: off at large inputs",
-            "Cast as two Casts, through i32: off at large inputs",
-            // The multiples of π stop being exact.
-            "Sin as a series, after taking off multiples of π: off at large inputs",
-            "Cos as a series, after taking off multiples of π: off at large inputs",
-            // Zero times either is NaN.
-            "Trilu as Mul, by a constant mask: wrong where an input is NaN",
-            "Trilu as Mul, by a constant mask: wrong where an input is infinite",
-        ]
-    );
+    assert!(all.is_empty(), "{all:#?}");
 }
 
 #[test]
 fn writing_out_defaults_changes_nothing() {
     for op in ["MaxPool", "Conv", "ConvTranspose", "Transpose", "ReduceMean", "Trilu", "Gemm"] {
         let rule = candidates(op).find(|rule| rule.summary.contains("defaults")).unwrap();
-        let (phrases, cases) = limits(rule, op, 14, DType::F32);
-        assert!(phrases.is_empty() && cases > 0, "{op}: {phrases:?} on {cases} cases");
+        let (faults, cases) = faults(rule, op, 14, DType::F32);
+        assert!(faults.is_empty() && cases > 0, "{op}: {faults:?} on {cases} cases");
     }
 }
 
 #[test]
-fn a_cast_to_a_narrower_integer_states_where_it_stops() {
+fn a_cast_to_a_narrower_integer_is_not_taken_for_an_equivalent() {
     let rule = candidates("Add").find(|rule| rule.summary.contains("i32")).unwrap();
-    let (phrases, _) = limits(rule, "Add", 14, DType::I64);
-    assert!(matches!(&phrases[..], [only] if only.contains("large inputs")), "{phrases:?}");
+    let (faults, cases) = faults(rule, "Add", 14, DType::I64);
+    assert!(faults.is_empty() && cases > 0, "{faults:?}");
 }

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
-use opgauge_onnx::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
+use opgauge_onnx::proto::{GraphProto, ModelProto, TensorProto};
 use opgauge_onnx::{DType, Scalar, Tensor};
 
 use super::elements::is_setting;
 use super::search::Reply;
 use super::{Sample, Search};
+use crate::deviation::{largest, mapped, power_below, reals};
+use crate::random::Dice;
 use crate::{Dependence, Error, Operand};
+
+/// How many random draws are tried in a tensor's place.
+const DRAWS: u64 = 3;
 
 /// Ways of filling a tensor, by each element's offset. All are exact in every type but the narrowest.
 const FILLINGS: [fn(usize) -> i64; 6] = [
@@ -20,42 +25,114 @@ const FILLINGS: [fn(usize) -> i64; 6] = [
     |at| (at as i64 * 37 + 11) % 127 - 63,
 ];
 
-/// Gives one line for each thing of the original that is left.
-pub(super) fn disguise(search: &mut Search) -> Result<Vec<String>, Error> {
-    // A pattern is no random draw, and is judged as such. Names alone change nothing of that.
-    let (mut kept, was_random) = (Vec::new(), std::mem::take(&mut search.seen.independent));
-    for index in 0..search.best.operands().len() {
-        let operand = &search.best.operands()[index];
-        if !is_setting(operand)
-            && (is_scale_or_zero_point(&search.best, operand) || !refill(search, index)?)
-        {
-            kept.push(index);
-        }
-    }
-    let data = search.best.operands().iter().filter(|operand| !is_setting(operand)).count();
-    search.seen.independent = was_random && kept.len() == data;
-    let renamed = search.insist(renamed(&search.best))? == Reply::Taken;
+/// Keeps track of which stored tensors are still the user's.
+pub(super) struct Disguise {
+    /// The model is a user's, and not a generated case.
+    is_private: bool,
+    /// The names of the user's weights that could not be replaced.
+    real: Vec<String>,
+}
 
-    let (operands, model) = (search.best.operands(), &search.best.model);
-    let mut remains = vec!["its operators, with their attributes, axes and sizes".to_owned()];
-    remains.extend(kept.into_iter().map(|index| {
-        let Operand { name, tensor, dependence, .. } = &operands[index];
-        let role = if *dependence == Dependence::Data { "input" } else { "weight" };
-        format!("the values of {role} `{name}`, {}{:?}", tensor.dtype(), tensor.shape())
-    }));
-    let nodes = || model.graph.node.iter();
-    let holds_a_tensor = |node: &NodeProto| node.attribute.iter().any(|it| it.t.is_some());
-    let lines = [
-        (!renamed, "the names of its nodes and values"),
-        (nodes().any(holds_a_tensor), "the tensors that nodes hold as attributes"),
-        (
-            nodes().any(|node| node.subgraphs().next().is_some()),
-            "its subgraphs, with their weights",
-        ),
-        (!model.functions.is_empty(), "its functions, whole"),
-    ];
-    remains.extend(lines.into_iter().filter(|line| line.0).map(|line| line.1.to_owned()));
-    Ok(remains)
+impl Disguise {
+    pub fn new(is_private: bool) -> Self {
+        Self { is_private, real: Vec::new() }
+    }
+
+    /// Puts random values of the same size in the place of each weight, wherever the model holds it.
+    pub fn redraw_weights(&mut self, search: &mut Search) -> Result<(), Error> {
+        if !self.is_private {
+            return Ok(());
+        }
+        let mut all = search.best.clone();
+        all.model.tensors_mut().into_iter().enumerate().for_each(|(at, it)| redraw(it, at as u64));
+        if search.insist(all)? == Reply::Taken {
+            return Ok(());
+        }
+        for at in 0..search.best.clone().model.tensors_mut().len() {
+            let mut is_replaced = false;
+            for seed in 0..DRAWS {
+                let mut sample = search.best.clone();
+                let mut tensors = sample.model.tensors_mut();
+                is_replaced = !tensors[at].to_tensor().is_ok_and(|it| is_weight(&it));
+                redraw(tensors[at], seed << 32 | at as u64);
+                is_replaced = is_replaced || search.insist(sample)? == Reply::Taken;
+                if is_replaced {
+                    break;
+                }
+            }
+            self.real.extend(
+                (!is_replaced).then(|| search.best.clone().model.tensors_mut()[at].name.clone()),
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts plain patterns and names in the model. Gives one line for each thing of the original that is
+    /// left, and one for each of its weights among those.
+    pub fn finish(mut self, search: &mut Search) -> Result<(Vec<String>, Vec<String>), Error> {
+        // A pattern is no random draw, and is judged as such. Names alone change nothing of that.
+        let (mut kept, was_random) = (Vec::new(), std::mem::take(&mut search.seen.independent));
+        for index in 0..search.best.operands().len() {
+            let operand = &search.best.operands()[index];
+            if is_setting(operand) {
+                continue;
+            }
+            if !is_scale_or_zero_point(&search.best, operand) && refill(search, index)? {
+                self.real.retain(|name| *name != operand.name);
+            } else if !self.is_private
+                || operand.dependence == Dependence::Data
+                || operand.tensor.len() == 1
+                || self.real.contains(&operand.name)
+            {
+                kept.push(index);
+            }
+        }
+        let left: Vec<_> =
+            search.best.clone().model.tensors_mut().into_iter().map(|it| it.name.clone()).collect();
+        self.real.retain(|name| {
+            left.contains(name) || search.best.sets[0].iter().any(|input| input.0 == *name)
+        });
+        let data = search.best.operands().iter().filter(|operand| !is_setting(operand)).count();
+        search.seen.independent = was_random && kept.len() == data;
+        let renamed = search.insist(renamed(&search.best))? == Reply::Taken;
+
+        let (operands, model) = (search.best.operands(), &search.best.model);
+        let mut remains = vec!["its operators, with their attributes, axes and sizes".to_owned()];
+        remains.extend(kept.into_iter().map(|index| {
+            let Operand { name, tensor, dependence, .. } = &operands[index];
+            let role = if *dependence == Dependence::Data { "input" } else { "constant" };
+            format!("the values of {role} `{name}`, {}{:?}", tensor.dtype(), tensor.shape())
+        }));
+        let lines = [
+            (!renamed, "the names of its nodes and values"),
+            (!self.real.is_empty(), "some of its weights"),
+            (
+                model.graph.node.iter().any(|node| node.subgraphs().next().is_some()),
+                "the nodes of its subgraphs",
+            ),
+            (!model.functions.is_empty(), "the nodes of its functions"),
+        ];
+        remains.extend(lines.into_iter().filter(|line| line.0).map(|line| line.1.to_owned()));
+        Ok((remains, self.real.iter().map(|name| format!("`{name}`")).collect()))
+    }
+}
+
+/// Single numbers and lists of sizes belong to the operators, as attributes do. So does a tensor that
+/// holds one number throughout.
+fn is_weight(tensor: &Tensor) -> bool {
+    let is_sizes =
+        matches!(tensor.dtype(), DType::I64 | DType::Bool | DType::String) && tensor.len() <= 16;
+    !is_sizes && (1..tensor.len()).any(|at| tensor.bits(at) != tensor.bits(0))
+}
+
+/// Draws a weight anew, keeping only its signs and, to within a factor of two, its size.
+fn redraw(stored: &mut TensorProto, seed: u64) {
+    let Some(tensor) = stored.to_tensor().ok().filter(is_weight) else { return };
+    let (mut dice, is_signed) = (Dice::new("weights", seed), reals(&tensor).any(|x| x < 0.0));
+    let size = power_below(largest(&tensor));
+    let draw =
+        |_, _| if is_signed { size * dice.signed() } else { size * (0.75 + dice.signed() / 4.0) };
+    *stored = TensorProto::new(&stored.name, &mapped(&tensor, draw));
 }
 
 /// Other scales or zero points make another kernel of a quantised node, with faults of its own.

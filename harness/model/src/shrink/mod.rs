@@ -7,6 +7,7 @@ mod plainer;
 mod sample;
 mod script;
 mod search;
+mod start;
 mod symptom;
 
 use std::path::Path;
@@ -19,10 +20,11 @@ use opgauge_results::shrink::{REPORT_FILE, SCRIPT_FILE, SHRINK_FILE, Shrunk, Siz
 use opgauge_results::{FORMAT, Host, Input};
 
 use crate::ledger::Ledger;
-use crate::{Bench, Error, Subject};
+use crate::{Error, Lab, Subject};
 pub use plainer::{BYSTANDER, Condition};
 pub use sample::Sample;
 pub use search::{Limit, Search, Seen};
+pub use start::{Start, start};
 
 /// How many attempts a user's own model gets.
 const MOST_ATTEMPTS: usize = 1500;
@@ -32,16 +34,45 @@ pub fn claim(dir: &Path, original: &Path) -> Result<Ledger, Error> {
     Ledger::claim(dir, SHRINK_FILE, &[MODEL_FILE, SCRIPT_FILE, REPORT_FILE], original)
 }
 
-/// Shrinks a user's model, and disguises what is left. Once `stop` says so, it settles for the best
-/// so far. `progress` is told the size of each smaller model that still fails.
+/// Shrinks the failure that `start` found, and disguises what is left. Once the lab's watch says stop, it
+/// settles for the best so far. Unless it `keeps_weights`, it fails rather than give away the user's.
 pub fn shrink(
     subject: &Subject,
-    bench: Bench,
-    stop: &dyn Fn() -> bool,
-    progress: &dyn Fn(Size),
+    start: Start,
+    lab: Lab,
+    keeps_weights: bool,
 ) -> Result<Reproducer, Error> {
-    let (mut search, note) = nodes::start(subject, bench, Limit { attempts: MOST_ATTEMPTS, stop })?;
-    search.progress = progress;
+    let (path, backend) = (subject.path.clone(), lab.bench.target.backend().id().to_owned());
+    let Some((sample, seen)) = start.failure else {
+        return Err(match start.status.is_deviation() {
+            true => Error::Invalid {
+                path,
+                cause:
+                    "no part of it shows the failure by itself. `opgauge model layers` says more"
+                        .into(),
+            },
+            false => Error::NothingToShrink { path, status: start.status, backend },
+        });
+    };
+    let (stop, progress) = (
+        || lab.watch.is_stopped(),
+        |size: Size| {
+            (lab.watch.say)(&format!(
+                "{} nodes and {} elements still fail",
+                size.nodes, size.elements
+            ))
+        },
+    );
+    let keeps_the_culprit = |sample: &Sample, _: &Seen| {
+        start.ops.iter().all(|op| sample.nodes().iter().any(|node| node.op_type == *op))
+    };
+    let mut search =
+        Search::new(sample, seen, lab.bench, Limit { attempts: MOST_ATTEMPTS, stop: &stop });
+    (search.progress, search.counts, search.before) = (&progress, &keeps_the_culprit, start.before);
+    search.reduce_nodes()?;
+    let mut disguise = disguise::Disguise::new(start.check.is_some());
+    // Weights are replaced before they are cut, or the search may end where only the real ones fail.
+    disguise.redraw_weights(&mut search)?;
     // Smaller tensors can free a node, and the reverse.
     search.repeat(|search| {
         search.reduce_nodes()?;
@@ -49,12 +80,11 @@ pub fn shrink(
     })?;
     let early =
         search.is_spent().then(|| "the search was cut short, so this may shrink further".into());
-    let remains = disguise::disguise(&mut search)?;
-    Ok(Reproducer {
-        remains,
-        notes: note.into_iter().chain(early).collect(),
-        ..search.reproducer()
-    })
+    let (remains, weights) = disguise.finish(&mut search)?;
+    if !(weights.is_empty() || keeps_weights) {
+        return Err(Error::NeedsWeights { path, weights: weights.join(", ") });
+    }
+    Ok(Reproducer { remains, notes: early.into_iter().collect(), ..search.reproducer() })
 }
 
 /// What a search ended with.

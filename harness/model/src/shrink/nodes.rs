@@ -6,58 +6,11 @@ use std::ops::Range;
 use opgauge_onnx::proto::{NodeProto, TensorProto, ValueInfoProto};
 
 use super::search::Reply;
-use super::{Limit, Sample, Search, Seen};
-use crate::{Bench, Dependence, Error, Subject};
+use super::{Sample, Search};
+use crate::{Dependence, Error};
 
-/// The nodes in each of the overlapping stretches of a model that shows no failure as a whole.
-const STRETCH: usize = 16;
 /// With more nodes than this, trying each one's removal in a second way would take too long.
 const MOST_BYPASSED: usize = 32;
-
-/// Finds a failure to start from, with a note if it is not that of the whole model.
-pub(super) fn start<'a>(
-    subject: &Subject,
-    bench: Bench<'a>,
-    limit: Limit<'a>,
-) -> Result<(Search<'a>, Option<String>), Error> {
-    let whole = Sample { model: subject.with_fixed_inputs(), sets: vec![subject.inputs.clone()] };
-    let path = subject.path.clone();
-    let Some(seen) = Seen::of(&whole, bench, subject.independent, false)? else {
-        let error = whole.piece().evaluate(&Default::default()).err();
-        return Err(Error::Invalid {
-            path,
-            cause: error.map(|it| it.to_string()).unwrap_or_default(),
-        });
-    };
-    let status = *seen.result.status;
-    if status.is_deviation() {
-        return Ok((Search::new(whole, seen, bench, limit), None));
-    }
-    if status == opgauge_results::Status::Skipped
-        && let Err(opgauge_reference::Error::Declined(cause)) =
-            whole.piece().evaluate(&Default::default())
-    {
-        return Err(Error::Invalid { path, cause });
-    }
-    // Later nodes can hide a fault, or widen the bound until it covers it.
-    let count = whole.model.graph.node.len();
-    for first in (0..count - usize::from(count == 1)).step_by(STRETCH / 2) {
-        if (limit.stop)() {
-            return Err(Error::Stopped { path });
-        }
-        let Some(part) = cut(&whole, |at| (first..first + STRETCH).contains(&at)) else { continue };
-        if let Some(seen) =
-            Seen::of(&part, bench, false, false)?.filter(|it| it.result.status.is_failure())
-        {
-            let note = format!("the whole model gave {status}; this failure is of a part of it");
-            let mut search = Search::new(part, seen, bench, limit);
-            search.before = whole.size();
-            return Ok((search, Some(note)));
-        }
-    }
-    let backend = bench.target.backend().id();
-    Err(Error::NothingToShrink { path, status, backend: backend.to_owned() })
-}
 
 /// Tries without ever smaller runs of nodes, the last first, down to single nodes.
 pub(super) fn reduce(search: &mut Search) -> Result<(), Error> {

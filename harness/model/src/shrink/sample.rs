@@ -135,7 +135,11 @@ impl Sample {
         let read = graph.node.iter().flat_map(NodeProto::reads);
         let outputs = graph.output.iter().map(|output| output.name.as_str());
         let read: HashSet<_> = read.chain(outputs).map(str::to_owned).collect();
+        // An import that comes before the default one may be what the failure needs.
+        let first = self.model.opset_import.first().cloned();
         (self.model.functions, self.model.opset_import) = dependencies(&self.model, &graph.node);
+        let lost = first.filter(|first| !self.model.opset_import.contains(first));
+        self.model.opset_import.splice(0..0, lost);
         self.model.ir_version = self.model.ir_version.max(SEPARATE_INITIALIZERS);
         let graph = &mut self.model.graph;
         graph.input.retain(|input| read.contains(&input.name));

@@ -4,15 +4,42 @@ use opgauge_onnx::{DType, Tensor};
 use opgauge_results::layers::Deviation;
 use opgauge_results::real::Real;
 
-use super::masks::is_masked;
+use crate::layers::masks::is_masked;
 
 /// A tensor's elements. Nearly all that a real model holds are f32, which the processor decodes.
-pub(super) fn reals(tensor: &Tensor) -> impl Iterator<Item = f64> + Clone + '_ {
+pub(crate) fn reals(tensor: &Tensor) -> impl Iterator<Item = f64> + Clone + '_ {
     let (words, is_f32) = (tensor.bytes().as_chunks().0, tensor.dtype() == DType::F32);
     (0..tensor.len()).map(move |at| match is_f32 {
         true => f32::from_le_bytes(words[at]).into(),
         false => tensor.get(at).to_f64(),
     })
+}
+
+/// A tensor of the same type and shape, with what `change` makes of each element and its offset.
+pub(crate) fn mapped(tensor: &Tensor, mut change: impl FnMut(usize, f64) -> f64) -> Tensor {
+    let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+    let values = reals(tensor).enumerate().map(|(at, x)| change(at, x));
+    match (dtype, dtype.integer_range()) {
+        (DType::F32, _) => {
+            Tensor::from_bits(dtype, shape, values.map(|x| (x as f32).to_bits().into()))
+        }
+        (_, Some(range)) => {
+            let held = |x: f64| (x.round() as i128).clamp(*range.start(), *range.end());
+            Tensor::from_values(dtype, shape, values.map(held))
+        }
+        _ => Tensor::from_values(dtype, shape, values),
+    }
+    .expect("the shape is unchanged")
+}
+
+/// The size of the largest finite element.
+pub(crate) fn largest(tensor: &Tensor) -> f64 {
+    reals(tensor).filter(|x| x.is_finite()).fold(0.0, |largest, x| x.abs().max(largest))
+}
+
+/// The greatest power of two that is no more than a positive, normal `x`.
+pub(crate) fn power_below(x: f64) -> f64 {
+    f64::from_bits(x.to_bits() >> 52 << 52)
 }
 
 #[derive(Default)]
@@ -73,6 +100,13 @@ pub(crate) fn between(truth: &[Tensor], got: &[Tensor], carries_mask: bool) -> O
     let mut sums = Sums { misshapen: truth.len() != got.len(), ..Sums::default() };
     truth.iter().zip(got).for_each(|(truth, got)| sums.add(truth, got, carries_mask));
     sums.finish()
+}
+
+/// The deviation of the output that is furthest off. Pooling them would let a large one hide another.
+pub(crate) fn of_worst(truth: &[Tensor], got: &[Tensor]) -> Option<Deviation> {
+    let pairs = truth.chunks(1).zip(got.chunks(1)).map(|(truth, got)| between(truth, got, false));
+    let all = pairs.collect::<Option<Vec<_>>>().filter(|_| truth.len() == got.len())?;
+    all.into_iter().max_by(|a, b| a.relative.0.total_cmp(&b.relative.0))
 }
 
 #[cfg(test)]
