@@ -84,7 +84,9 @@ def error(original: Path, path: Path, backend: Any, inputs: Any, strict: bool) -
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "feed.npz"), **{k: v for k, v in inputs.items() if k in taken})
         command: List[Any] = [python, "-c", SCRIPT, driver, STRICT, fallback, job]
-        if subprocess.run(command, cwd=folder, capture_output=True).returncode:
+        # MindSpore Lite may crash as it exits, after it has answered.
+        subprocess.run(command, cwd=folder, capture_output=True)
+        if not Path(folder, "got.npz").exists():
             return None
         pairs = zip(session.run(None, inputs), np.load(Path(folder, "got.npz")).values())
         return float(max(np.linalg.norm(b - a) / np.linalg.norm(a) for a, b in pairs))

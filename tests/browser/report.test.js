@@ -308,7 +308,8 @@ test("the page of layers opens with the verdict and its culprit, and each node h
   await reader.page.keyboard.press("Enter");
   await reader.page.waitForSelector(".empty");
   await reader.page.setViewportSize({ width: 390, height: 800 });
-  const overhang = () => document.querySelector(".verdict").getBoundingClientRect().right - innerWidth;
+  const overhang = () =>
+    document.querySelector(".verdict").getBoundingClientRect().right - innerWidth;
   assert.ok((await reader.page.evaluate(overhang)) <= 0);
   assert.deepEqual(reader.complaints, []);
 });
