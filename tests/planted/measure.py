@@ -70,7 +70,7 @@ def run(
     command = [opgauge, "run", "--backend", backend, "--op", ",".join(sorted(ops)), *flags]
     environment = dict(os.environ, PLANTED=json.dumps(faults), ORT_DISABLE_TELEMETRY="1")
     subprocess.run(
-        [*command, "--jobs", "1", "--out", str(out)],
+        [*command, "--jobs", "1", "--replace", "--out", str(out)],
         cwd=Path(__file__).parent,
         env=environment,
         stdout=subprocess.DEVNULL,
