@@ -7,7 +7,8 @@ use opgauge_onnx::FloatFormat;
 use opgauge_onnx::proto::{AttributeValue, ModelProto, NodeProto};
 use opgauge_runners::Inputs;
 
-use super::rescale::{self, HEADROOM, LIMIT, Ranges};
+use super::masks::{MASK, masks};
+use super::rescale::{HEADROOM, LIMIT, Ranges};
 use crate::check::is_heavy;
 use crate::edit::{Edits, all_nodes, unused_mark};
 use crate::pass::{Visited, visit};
@@ -26,7 +27,7 @@ pub(super) fn converted(
     watch: Watch,
 ) -> Result<(ModelProto, usize), Error> {
     let context = |model| Context { mark: unused_mark(model), narrows: false };
-    let model = &rescale::masks(model, samples, &context(model), watch)?.edits.applied(model);
+    let model = &masks(model, samples, &context(model), watch)?.edits.applied(model);
     let (ranges, context) = (Ranges::of(model, samples, watch)?, context(model));
     let wide = needing_f32(&all_nodes(&model.graph), &ranges);
     let (mut edits, mut kept) = (Edits::default(), 0);
@@ -64,7 +65,7 @@ fn needing_f32<'a>(nodes: &[&'a NodeProto], ranges: &Ranges) -> HashSet<&'a str>
         // A mask was brought to where it fits, and an epsilon is tiny only beside what it is added to.
         let is_masked = |name: &String| {
             matches!(op, "Add" | "Mul" | "Softmax" | "Where")
-                && (16_000.0..17_000.0).contains(&ranges.get(name))
+                && (ranges.get(name) / MASK - 1.0).abs() < 1.0 / 32.0
         };
         let underflows = |name: &String| (f64::MIN_POSITIVE..SMALLEST).contains(&ranges.get(name));
         let vanishes = |name: &String| {

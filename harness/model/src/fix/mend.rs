@@ -8,6 +8,7 @@ use opgauge_results::audit::{Finding, Rejection, Remedy};
 use opgauge_results::{Status, Verdict};
 use opgauge_runners::Inputs;
 
+use super::plan::{Plan, Then, plans};
 use super::rescale::{self, Ranges};
 use crate::audit::probe::kind;
 use crate::audit::{Cause, Found};
@@ -15,17 +16,13 @@ use crate::check::{self, Expectation, Precision};
 use crate::edit::{Edits, Replacement, unused_mark};
 use crate::pass::visit;
 use crate::rules::cases::{self, Limits};
-use crate::rules::{self, Context, Rule, general, inner_steps};
+use crate::rules::{self, Context, inner_steps};
 use crate::{Dependence, Error, Lab, Operand, Piece, Step, Walk};
 
 /// Each of an operator's cases costs a conversion, which takes some toolchains seconds.
 const MOST_CASES: usize = 8;
-/// A replacement may hold nodes that need one too, to this depth.
-const DEEPEST: usize = 2;
 /// How many plans are put to the backend for one kind of blocker.
 const MOST_TRIALS: usize = 24;
-/// In a group of more nodes than this, only the rules for particular operators are tried.
-const SMALL_GROUP: usize = 8;
 
 /// What can be done about one blocker.
 #[derive(Clone, Default)]
@@ -33,22 +30,6 @@ pub(crate) struct Mending {
     pub remedy: Option<Remedy>,
     pub rejected: Vec<Rejection>,
     pub edits: Edits,
-}
-
-/// A rule for one node of a group, and what is done to the nodes that it writes.
-#[derive(Clone, Copy)]
-struct Plan {
-    position: usize,
-    rule: &'static Rule,
-    then: Then,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Then {
-    Nothing,
-    /// Those that the backend fails on are replaced in their turn.
-    Mend,
-    Rescale,
 }
 
 #[derive(Clone, Default)]
@@ -478,34 +459,4 @@ impl<'a> Mender<'a> {
         }
         Ok(self.on_cases[&key].clone())
     }
-}
-
-/// What to try for a group, the plainest first.
-fn plans(group: &[Step], is_miss: bool, is_misshapen: bool, depth: usize) -> Vec<Plan> {
-    let mut plans = Vec::new();
-    let is_fit = |rule: &&Rule| group.len() <= SMALL_GROUP || !rule.keeps_the_operator();
-    let thens = [
-        Some(Then::Nothing),
-        is_miss.then_some(Then::Rescale),
-        (depth < DEEPEST && group.len() <= 2).then_some(Then::Mend),
-    ];
-    for then in thens.into_iter().flatten() {
-        for (position, step) in group.iter().enumerate() {
-            plans.extend(
-                rules::candidates(&step.node.operator()).filter(is_fit).map(|rule| Plan {
-                    position,
-                    rule,
-                    then,
-                }),
-            );
-        }
-    }
-    let (last, then) = (group.len() - 1, Then::Nothing);
-    let parting = (0..last.min(SMALL_GROUP)).flat_map(|position| {
-        general::PARTING.iter().map(move |rule| Plan { position, rule, then })
-    });
-    // Parting a fusion changes less than rewriting its nodes.
-    let reshaping =
-        is_misshapen.then_some(Plan { position: last, rule: &general::RESHAPING, then });
-    reshaping.into_iter().chain(parting).chain(plans).collect()
 }

@@ -28,6 +28,8 @@ pub use start::{Start, start};
 
 /// How many attempts a user's own model gets.
 const MOST_ATTEMPTS: usize = 1500;
+/// A culprit's error may get this many times smaller.
+const LEAST_PART: f64 = 16.0;
 
 /// Fails if writing to `dir` would replace the `original`, or anything that is no reproducer's.
 pub fn claim(dir: &Path, original: &Path) -> Result<Ledger, Error> {
@@ -63,8 +65,9 @@ pub fn shrink(
             ))
         },
     );
-    let keeps_the_culprit = |sample: &Sample, _: &Seen| {
+    let keeps_the_culprit = |sample: &Sample, seen: &Seen| {
         start.ops.iter().all(|op| sample.nodes().iter().any(|node| node.op_type == *op))
+            && (start.error == 0.0 || seen.error() * LEAST_PART >= start.error)
     };
     let mut search =
         Search::new(sample, seen, lab.bench, Limit { attempts: MOST_ATTEMPTS, stop: &stop });

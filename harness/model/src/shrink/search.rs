@@ -24,6 +24,15 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// The relative error of the worst output, up to 1.
+    pub(super) fn error(&self) -> f64 {
+        let expected = self.check.iter().flat_map(|check| check.expected().first()).flatten();
+        let truth: Vec<_> = expected.map(|output| output.to_tensor()).collect();
+        let deviation =
+            self.outcome.answer(0).and_then(|got| crate::deviation::of_worst(&truth, got));
+        deviation.map_or(1.0, |it| it.relative.0.min(1.0))
+    }
+
     /// `None` if the sample is not a valid model.
     pub(super) fn of(
         sample: &Sample,

@@ -20,6 +20,8 @@ pub struct Start {
     pub(super) before: Size,
     /// The operators of the culprit. A model without one of them would fail for another reason.
     pub(super) ops: Vec<String>,
+    /// Its relative error. One far smaller would be another fault too.
+    pub(super) error: f64,
 }
 
 pub fn start(subject: &Subject, lab: Lab) -> Result<Start, Error> {
@@ -44,6 +46,7 @@ pub fn start(subject: &Subject, lab: Lab) -> Result<Start, Error> {
             status,
             before,
             ops: Vec::new(),
+            error: 0.0,
         });
     }
     let standard = Standard::on(subject, lab, None)?;
@@ -55,6 +58,7 @@ pub fn start(subject: &Subject, lab: Lab) -> Result<Start, Error> {
         status,
         before,
         ops: Vec::new(),
+        error: 0.0,
     };
     let is_small = piece.model.graph.node.len() <= MOST_NODES;
     let shows_it = |(_, seen): &(Sample, Seen)| {
@@ -70,6 +74,7 @@ pub fn start(subject: &Subject, lab: Lab) -> Result<Start, Error> {
             start.failure = failing(sample(&example.with_fixed_inputs()))?.filter(shows_it);
             if start.failure.is_some() {
                 start.ops = fault.places[0].iter().map(|node| node.op_type.clone()).collect();
+                start.error = start.failure.as_ref().map_or(0.0, |(_, seen)| seen.error());
                 return Ok(start);
             }
         }
