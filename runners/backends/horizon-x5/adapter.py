@@ -1,9 +1,9 @@
 """Horizon's RDK X5: compiles with hb_mapper, and runs the quantised model in its simulator."""
 
-import glob
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any, Dict, List
 
 import numpy as np
@@ -96,8 +96,9 @@ class HorizonX5(Toolchain):
                 refuse_uncalibratable(job)
             raise Failed("hb_mapper failed")
         else:
-            read = ["config.yaml", "input.onnx", *glob.glob("calibration*")]
-            job.keep(["out/model.bin", *read], ["hb_mapper", *ARGUMENTS])
+            kept = ("out/model.bin", "config.yaml", "input.onnx", "calibration*")
+            files = [path for name in kept for path in Path(job.folder()).glob(name)]
+            job.keep(list(map(str, files)), ["hb_mapper", *ARGUMENTS])
             rows = NODE_ROW.findall(log)
             place_kernels(job, [Kernel(name, op, on) for name, on, op in rows], "BPU")
             cosines = OUTPUT_ROW.findall("".join(OUTPUT_TABLE.findall(log)))

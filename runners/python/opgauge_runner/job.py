@@ -80,10 +80,11 @@ class Job:
         return self._folder
 
     def keep(self, files: Sequence[str], command: Sequence[str]) -> None:
-        """Hands over the converted model, with a command that makes it from `../model.onnx`."""
-        if self.keep_in is None:
+        """Hands over the converted model, with a command that makes it again in that folder."""
+        files = [path for path in files if os.path.exists(path)]
+        if self.keep_in is None or not files:
             return
-        for path in filter(os.path.exists, files):
+        for path in files:
             copy = shutil.copytree if os.path.isdir(path) else shutil.copy
             copy(path, os.path.join(self.keep_in, os.path.basename(path)))
         with open(os.path.join(self.keep_in, "command.sh"), "w", encoding="utf-8") as file:

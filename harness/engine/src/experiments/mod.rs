@@ -157,7 +157,11 @@ impl Lab<'_> {
         {
             leads.retain(|lead| lead.weak);
             result.diagnosis.leads = parts::inherited(&part).chain(leads).collect();
-            result.culprit = part.ops.first().cloned();
+            // The fault of a node with subgraphs may be in those, whose operators must then be named too.
+            let holds_others =
+                result.ops.iter().any(|op| result.nodes.iter().all(|it| it.op != *op))
+                    && matches!(part.ops.first().map(String::as_str), Some("If" | "Loop" | "Scan"));
+            result.culprit = part.ops.first().filter(|_| !holds_others).cloned();
             return result;
         }
         if !is_settled(&leads) {

@@ -107,7 +107,9 @@ fn keep_meaning(site: &Site, new: &Signature, node: &mut NodeProto) -> Option<()
         "Dropout" if crosses(12) && is_lowered => {
             let is_inference =
                 site.step.input(2).is_none() || site.fixed(2)?.values().all(|it| it.to_i128() == 0);
-            is_inference.then(|| node.input.truncate(1))?;
+            // Before opset 12, engines differ on what the mask holds.
+            (is_inference && node.output.iter().skip(1).all(String::is_empty))
+                .then(|| node.input.truncate(1))?;
             remove(node, "seed");
         }
         "Gemm" if new.since < 11 && site.input(2).is_none() => {
