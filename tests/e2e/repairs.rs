@@ -1,9 +1,11 @@
 //! `model fix`. On every CPU, tract's Trilu overflows at the largest k and its Celu ignores alpha.
 
+use std::mem::discriminant;
+
 use opgauge_onnx::proto::AttributeValue::{self, Graph, Int, Ints};
 use opgauge_onnx::proto::ValueInfoProto;
 use opgauge_onnx::{DType, Tensor};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::net::{Net, deviations, haystack, transformer, trilu_between_convs};
 use crate::sandbox::Sandbox;
@@ -183,4 +185,38 @@ fn a_model_in_f16_keeps_in_f32_only_the_squares_that_overflow() {
     assert!(
         graph.input.iter().chain(&graph.output).all(|it| it.dtype().unwrap() != Some(DType::F16))
     );
+}
+
+/// opgauge only writes these records, so what must last is what scripts read from them. `probes` and
+/// `pins` were never in the manual.
+#[test]
+fn the_records_of_models_keep_the_fields_of_format_1() {
+    fn lost(old: &Value, new: &Value) -> Vec<String> {
+        match (old, new) {
+            (Value::Object(old), Value::Object(new)) => (old.iter())
+                .flat_map(|(key, old)| new.get(key).map_or(vec![key.clone()], |it| lost(old, it)))
+                .collect(),
+            (Value::Array(old), Value::Array(new)) => {
+                let least = |old| new.iter().map(|new| lost(old, new)).min_by_key(Vec::len);
+                old.iter().filter_map(least).flatten().collect()
+            }
+            (Value::Null, _) | (_, Value::Null) => Vec::new(),
+            _ if discriminant(old) == discriminant(new) => Vec::new(),
+            _ => vec![old.to_string()],
+        }
+    }
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &trilu_between_convs(Some(i64::MAX)));
+    for (command, sample) in [
+        ("audit", include_str!("../../harness/results/tests/samples/audit-1.json")),
+        ("layers", include_str!("../../harness/results/tests/samples/layers-1.json")),
+        ("fix", include_str!("../../harness/results/tests/samples/fix-1.json")),
+    ] {
+        let record = format!("out/{command}.json");
+        sandbox.write(&record, sample);
+        sandbox.expect(0, &format!("model {command} model.onnx --out out"));
+        let mut lost = lost(&serde_json::from_str(sample).unwrap(), &sandbox.json(&record));
+        lost.retain(|field| field != "probes" && field != "pins");
+        assert_eq!(lost, [""; 0], "{command}");
+    }
 }

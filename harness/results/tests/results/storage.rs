@@ -103,13 +103,9 @@ fn a_rerun_command_quotes_the_users_text() {
 }
 
 #[test]
-fn the_format_1_records_of_models_open_whole() {
-    fn reopened<T: serde::Serialize + serde::de::DeserializeOwned>(text: &str) {
-        let written = serde_json::to_value(serde_json::from_str::<T>(text).unwrap()).unwrap();
-        assert_eq!(written, serde_json::from_str::<serde_json::Value>(text).unwrap());
-    }
-    reopened::<opgauge_results::audit::Audit>(include_str!("../samples/audit-1.json"));
-    reopened::<opgauge_results::audit::Fix>(include_str!("../samples/fix-1.json"));
-    reopened::<opgauge_results::layers::Layers>(include_str!("../samples/layers-1.json"));
-    reopened::<opgauge_results::shrink::Shrunk>(include_str!("../samples/shrink-1.json"));
+fn the_format_1_record_of_a_reproducer_opens_whole() {
+    let text = include_str!("../samples/shrink-1.json");
+    let opened: opgauge_results::shrink::Shrunk = serde_json::from_str(text).unwrap();
+    let stored: serde_json::Value = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_value(opened).unwrap(), stored);
 }
