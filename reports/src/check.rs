@@ -34,7 +34,9 @@ pub fn sentence(check: &ModelCheck) -> String {
         Status::Skipped if has_run => "was not judged",
         Status::Skipped => return format!("{status}: {subject} was not judged: {why}"),
         _ => {
+            let some_ran = check.samples.iter().any(|it| it.finding.status.has_answer());
             let failure = match stage.map(|stage| stage.name()) {
+                _ if some_ran => "runs on some of its samples, but not on all",
                 Some("run") => "converts, but does not run",
                 Some("convert") => "does not convert",
                 _ => "does not load",

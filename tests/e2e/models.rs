@@ -303,3 +303,19 @@ fn inputs_and_sizes_that_do_not_fit_are_named() {
         assert!(printed.stderr.contains(cause), "{arguments}: {}", printed.stderr);
     }
 }
+
+/// As a vision transformer is exported: every size is symbolic, and only one fits.
+#[test]
+fn made_up_sizes_suit_the_first_convolution_and_a_table_of_positions() {
+    let mut net = Net::default();
+    let image = net.input("image", DType::F32, &["batch", "channels", "height", "width"]);
+    let mask = net.input("mask", DType::F32, &["batch", "height", "width"]);
+    let (filters, positions) = (net.weight(&[2, 3, 32, 32], 0.1), net.weight(&[2, 7, 7], 1.0));
+    let patches = net.op_with("Conv", &[&image, &filters], &[("strides", Ints(vec![32, 32]))]);
+    let (placed, kept) = (net.op("Add", &[&patches, &positions]), net.op("Relu", &[&mask]));
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&placed, DType::F32), (&kept, DType::F32)], 13));
+    sandbox.expect(0, "model check model.onnx --backend reference --out out");
+    let shapes = &sandbox.json("out/check.json")["samples"][0]["shapes"];
+    assert_eq!(*shapes, serde_json::json!({"image": [1, 3, 224, 224], "mask": [1, 224, 224]}));
+}

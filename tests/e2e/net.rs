@@ -158,3 +158,16 @@ pub fn deviations(nodes: &Value) -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     nodes.map(|node| format!("{} {}", text(&node["name"]), text(&node["status"]))).collect()
 }
+
+/// `y[x > 0] = f(x[x > 0])`, as PyTorch exports it.
+pub fn masked_assignment(f: impl FnOnce(&mut Net, &str) -> String) -> ModelProto {
+    let mut net = Net::default();
+    let (x, zero) = (net.input("x", DType::F32, &["2", "8"]), net.scalar(0.0));
+    let mask = net.op("Greater", &[&x, &zero]);
+    let found = net.op("NonZero", &[&mask]);
+    let rows = net.op("Transpose", &[&found]);
+    let selected = net.op("GatherND", &[&x, &rows]);
+    let new = f(&mut net, &selected);
+    let y = net.op("ScatterND", &[&x, &rows, &new]);
+    net.finish(&[(&y, DType::F32)], 13)
+}

@@ -194,6 +194,7 @@ fn the_records_of_models_keep_the_fields_of_format_1() {
     fn lost(old: &Value, new: &Value) -> Vec<String> {
         match (old, new) {
             (Value::Object(old), Value::Object(new)) => (old.iter())
+                .filter(|(key, _)| !["probes", "pins"].contains(&key.as_str()))
                 .flat_map(|(key, old)| new.get(key).map_or(vec![key.clone()], |it| lost(old, it)))
                 .collect(),
             (Value::Array(old), Value::Array(new)) => {
@@ -215,8 +216,7 @@ fn the_records_of_models_keep_the_fields_of_format_1() {
         let record = format!("out/{command}.json");
         sandbox.write(&record, sample);
         sandbox.expect(0, &format!("model {command} model.onnx --out out"));
-        let mut lost = lost(&serde_json::from_str(sample).unwrap(), &sandbox.json(&record));
-        lost.retain(|field| field != "probes" && field != "pins");
+        let lost = lost(&serde_json::from_str(sample).unwrap(), &sandbox.json(&record));
         assert_eq!(lost, [""; 0], "{command}");
     }
 }

@@ -8,7 +8,7 @@ use opgauge_onnx::{DType, Tensor, folder};
 use opgauge_runners::{Spec, Toolchain};
 use serde_json::Value;
 
-use crate::net::{Net, deviations, haystack, transformer, trilu_between_convs};
+use crate::net::{Net, deviations, haystack, masked_assignment, transformer, trilu_between_convs};
 use crate::sandbox::Sandbox;
 
 impl Sandbox {
@@ -198,6 +198,21 @@ fn qnn_keeps_a_fixed_trilu_on_the_npu() {
         assert_eq!(fix["after"]["whole"]["status"], "pass", "{fix}");
     }
     assert_script_shows_a_wrong_output("Round/11/f16/last-fractions", "qnn@2.7.0:soc=60");
+}
+
+#[test]
+#[ignore = "needs qnn"]
+fn qnn_gets_a_selection_at_a_fixed_size_unless_its_rows_affect_one_another() {
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &masked_assignment(|net, rows| net.op("Softmax", &[rows])));
+    assert_ne!(sandbox.fix("qnn:soc=60")["outcome"], "repaired");
+
+    sandbox.save("model.onnx", &masked_assignment(|net, rows| net.op("Sqrt", &[rows])));
+    let fix = sandbox.fix("qnn:soc=60");
+    assert_eq!(fix["outcome"], "repaired", "{fix}");
+    let [x, y] = [[-4.0, 0.25, 9.0, -1.0], [-4.0, 0.5, 3.0, -1.0]]
+        .map(|values| Tensor::from_values(DType::F32, vec![2, 8], values.repeat(4)).unwrap());
+    sandbox.assert_fixed_gives("qnn:soc=60", x, &[y]);
 }
 
 #[test]

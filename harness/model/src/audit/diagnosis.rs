@@ -9,7 +9,7 @@ use opgauge_results::real::Real;
 use opgauge_results::{Status, Verdict};
 use opgauge_runners::{NodePlacement, Outcome};
 
-use super::probe::Suspect;
+use super::probe::{Refusals, Suspect};
 use super::{header, refusal};
 use crate::check::{self, Examined, Expectation, Precision, Standard};
 use crate::edit::all_nodes;
@@ -19,8 +19,8 @@ use crate::{Error, Lab, Piece, Subject, Watch, blame};
 
 /// One cause can hide the next, so the model is run again without it, at most this many times.
 const MOST_ROUNDS: usize = 6;
-/// How long that may take, and how long a bisection may, unless the user has set a time.
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+/// How long an audit spends on that and on bisections, unless the user has set a time.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
@@ -68,9 +68,7 @@ impl Found {
         Self::of_the_model(
             Cause::Unknown,
             finding,
-            format!(
-                "a failure was not traced to any nodes, and a longer --time may find them: {message}"
-            ),
+            format!("a failure was not traced to any nodes: {message}"),
         )
     }
 }
@@ -91,9 +89,17 @@ pub(crate) struct Diagnosis {
     pub(super) with_fixed_sizes: Option<Finding>,
     /// The model at an opset that the backend takes, whose nodes the later blockers are.
     pub(super) converted: Option<opgauge_onnx::proto::ModelProto>,
+    /// The search has no limit of its own.
+    is_tireless: bool,
+    pub(super) refusals: Refusals,
 }
 
 impl Diagnosis {
+    /// A new diagnosis for a repair, which takes the time that it needs and repeats no experiment.
+    pub fn continued(&self) -> Self {
+        Self { is_tireless: true, refusals: self.refusals.clone(), ..Self::default() }
+    }
+
     pub(super) fn remark(&mut self, suspects: Vec<Suspect>) {
         self.remarks.extend(suspects);
     }
@@ -115,7 +121,12 @@ impl Diagnosis {
 
     /// The lab, for the time that the search for further blockers may take if the user has set none.
     pub(super) fn patient<'a>(&mut self, lab: Lab<'a>) -> Lab<'a> {
-        let own = (!self.found.is_empty())
+        if self.found.is_empty() { lab } else { self.hurried(lab) }
+    }
+
+    /// The lab, for what is left of [`PATIENCE`] since this was first asked for.
+    pub(super) fn hurried<'a>(&mut self, lab: Lab<'a>) -> Lab<'a> {
+        let own = (!self.is_tireless)
             .then(|| *self.deadline.get_or_insert_with(|| Instant::now() + PATIENCE));
         Lab { watch: Watch { deadline: lab.watch.deadline.or(own), ..lab.watch }, ..lab }
     }

@@ -16,9 +16,8 @@ use crate::error::was_stopped;
 use crate::fix::{Mender, Mending};
 use crate::inline::inlined;
 use crate::{Error, Lab, Piece, Subject};
-use diagnosis::PATIENCE;
 pub(crate) use diagnosis::{Cause, Diagnosis, Found};
-pub(crate) use record::{blocker, record};
+pub(crate) use record::{add_blocker, blocker, record};
 
 /// Fails if `dir` holds someone else's file under the name that `model audit` writes.
 pub fn claim(dir: &Path) -> Result<(), Error> {

@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use opgauge_onnx::proto::{AttributeValue, Message, NodeProto, ValueInfoProto};
+use opgauge_engine::Checked;
+use opgauge_onnx::proto::{AttributeValue, GraphProto, Message, NodeProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
 use opgauge_results::Status;
 use opgauge_results::audit::Finding;
 use rayon::prelude::*;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::pass::visit;
 use crate::trace::named;
@@ -23,7 +26,7 @@ const LONGEST_SETTING: usize = 8;
 /// operands' types, ranks and origins.
 pub(crate) fn kind(step: &Step) -> u64 {
     let (node, mut hasher) = (step.node, DefaultHasher::new());
-    (&node.domain, &node.op_type, step.dependence).hash(&mut hasher);
+    (&node.domain, &node.op_type, step.model.opset(), step.dependence).hash(&mut hasher);
     node.output.iter().for_each(|name| name.is_empty().hash(&mut hasher));
     for attribute in &node.attribute {
         match attribute.t.as_ref().filter(|_| node.op_type == "Constant") {
@@ -47,6 +50,44 @@ pub(crate) fn kind(step: &Step) -> u64 {
     hasher.finish()
 }
 
+/// Why a backend gave no answer, with what it printed.
+pub(super) type Refusal = (Finding, String);
+
+/// What the backend has said to each kind of node and to each piece. Clones share it.
+#[derive(Clone, Default)]
+pub(super) struct Refusals(Arc<Mutex<HashMap<u64, Option<Refusal>>>>);
+
+impl Refusals {
+    /// Why a piece gives no answer.
+    pub fn of(&self, piece: &Piece, lab: Lab) -> Result<Option<Refusal>, Error> {
+        if piece.model.graph.output.is_empty() {
+            return Ok(None);
+        }
+        let mut hasher = Xxh3::new();
+        let GraphProto { node, input, output, .. } = &piece.model.graph;
+        // Weights go by their names, which is enough within one model.
+        node.iter().for_each(|it| it.encode_to_vec().hash(&mut hasher));
+        input.iter().chain(output).for_each(|it| it.encode_to_vec().hash(&mut hasher));
+        (piece.model.opset(), &piece.inputs).hash(&mut hasher);
+        self.known_or(hasher.finish(), || {
+            let Checked { result, outcome } = lab.try_piece(piece)?;
+            Ok(result.status.is_deviation().then(|| (result.into(), outcome.log)))
+        })
+    }
+
+    fn known_or(
+        &self,
+        key: u64,
+        ask: impl FnOnce() -> Result<Option<Refusal>, Error>,
+    ) -> Result<Option<Refusal>, Error> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(refusal) = known().get(&key) {
+            return Ok(refusal.clone());
+        }
+        ask().inspect(|refusal| drop(known().insert(key, refusal.clone())))
+    }
+}
+
 /// Nodes of one kind that the backend refuses alone.
 pub(super) struct Suspect {
     pub nodes: Vec<NodeProto>,
@@ -54,12 +95,14 @@ pub(super) struct Suspect {
 }
 
 /// The refused kinds of node, in running order. Nodes that hold subgraphs are not tried.
-pub(super) fn suspects(piece: &Piece, lab: Lab) -> Result<Vec<Suspect>, Error> {
+pub(super) fn suspects(piece: &Piece, known: &Refusals, lab: Lab) -> Result<Vec<Suspect>, Error> {
     let (mut members, mut waiting, mut refused) =
         (HashMap::<u64, Vec<_>>::new(), Vec::new(), Vec::new());
     let mut flush = |waiting: &mut Vec<(u64, Step)>| -> Result<(), Error> {
-        let findings =
-            waiting.par_iter().map(|(kind, step)| Ok(refusal(step, lab)?.map(|it| (*kind, it))));
+        let findings = waiting.par_iter().map(|(kind, step)| {
+            let ask = || Ok(refusal(step, lab)?.map(|it| (it, String::new())));
+            Ok(known.known_or(*kind, ask)?.map(|it| (*kind, it.0)))
+        });
         refused.extend(findings.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten());
         waiting.clear();
         Ok(())

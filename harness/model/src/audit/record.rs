@@ -38,20 +38,7 @@ pub(crate) fn record(
             (new.finding.clone(), new.instead.clone(), new.rejected.clone());
         let row = AuditedNode { finding, instead, rejected, ..AuditedNode::default() };
         rows.extend(found.places.iter().flatten().map(|node| (&node.output, row.clone())));
-        let story = |it: &Blocker| {
-            (
-                it.ops.clone(),
-                it.finding.status,
-                it.finding.stage,
-                it.instead.as_ref().map(|it| it.rule.clone()),
-            )
-        };
-        match blockers.iter_mut().find(|known| {
-            !new.nodes.is_empty() && !found.is_a_miss() && story(known) == story(&new)
-        }) {
-            Some(known) => known.nodes.extend(new.nodes),
-            None => blockers.push(new),
-        }
+        add_blocker(&mut blockers, new);
     }
     let others = match diagnosis.rest {
         Some(status) if status == Status::Pass => Finding { status, stage: None, message: None },
@@ -101,6 +88,27 @@ fn list<'a>(
     for node in &graph.node {
         node.subgraphs().for_each(|body| list(body, Some(node), each));
         each(node, within);
+    }
+}
+
+/// Adds a blocker to a list, or its nodes to one there that has the same story.
+pub(crate) fn add_blocker(blockers: &mut Vec<Blocker>, new: Blocker) {
+    fn story(it: &Blocker) -> impl PartialEq {
+        (it.finding.status, it.finding.stage, it.instead.as_ref().map(|it| &it.rule))
+    }
+    let is_a_miss = matches!(*new.finding.status, Status::Wrong | Status::Imprecise);
+    let is_alike = |known: &&mut Blocker| {
+        let has_one_repair = new.instead.is_some() && known.finding.message == new.finding.message;
+        story(known) == story(&new) && (known.ops == new.ops || has_one_repair)
+    };
+    match blockers.iter_mut().find(is_alike).filter(|_| !new.nodes.is_empty() && !is_a_miss) {
+        Some(known) => {
+            known.nodes.extend(new.nodes);
+            known.ops.extend(
+                new.ops.into_iter().filter(|op| !known.ops.contains(op)).collect::<Vec<_>>(),
+            );
+        }
+        None => blockers.push(new),
     }
 }
 

@@ -4,14 +4,12 @@
 //! graph runs once it is cut out.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Instant;
 
-use opgauge_engine::Checked;
 use opgauge_onnx::proto::{NodeProto, TensorProto, ValueInfoProto};
 use opgauge_results::audit::Finding;
 
 use super::probe::{Suspect, kind, suspects};
-use super::{Diagnosis, Found, PATIENCE, header};
+use super::{Diagnosis, Found, header};
 use crate::blame::narrow::narrow;
 use crate::edit::{Edits, Replacement, feed_instead};
 use crate::pass::visit;
@@ -31,10 +29,11 @@ pub(super) fn causes(
     lab: Lab,
     diagnosis: &mut Diagnosis,
 ) -> Result<Option<Piece>, Error> {
-    let (mut base, mut unsure) = (piece.clone(), suspects(piece, lab)?);
+    let known = diagnosis.refusals.clone();
+    let (mut base, mut unsure) = (piece.clone(), suspects(piece, &known, lab)?);
     let (mut sure, mut failure) =
         (Vec::<NodeProto>::new(), (failed.0.clone(), failed.1.to_owned()));
-    let (mut bisections, mut deadline) = (0, lab.watch.deadline);
+    let mut bisections = 0;
     loop {
         for suspect in unsure.extract_if(.., |it| is_named(it, &failure.0, &failure.1)) {
             sure.extend_from_slice(&suspect.nodes);
@@ -52,31 +51,35 @@ pub(super) fn causes(
         let rest = cut(&base, &unsure)?;
         let is_untouched = sure.is_empty() && unsure.is_empty() && base.model == piece.model;
         if !is_untouched {
-            let Some(again) = failure_of(&rest, lab)? else {
+            let Some(again) = known.of(&rest, lab)? else {
                 return needed(unsure, &|unsure| cut(&base, unsure), lab, diagnosis).map(Some);
             };
             failure = again;
         }
         let fixed = rest.with_fixed_inputs();
-        if fixed.model.graph.input != rest.model.graph.input && failure_of(&fixed, lab)?.is_none() {
+        if fixed.model.graph.input != rest.model.graph.input && known.of(&fixed, lab)?.is_none() {
             diagnosis.found.push(header::sizes(&base, &failure.0));
             base = base.with_fixed_inputs();
             continue;
         }
+        // Cutting nodes out can itself spoil a model. A repair takes them out more gently.
+        if !thorough && !unsure.is_empty() {
+            diagnosis.found.extend(unsure.into_iter().map(|it| Found::alike(it.nodes, it.finding)));
+            return Ok(None);
+        }
         bisections += 1;
         (lab.watch.say)("halving the model, to find what is refused");
-        let watch = Watch {
-            deadline: Some(*deadline.get_or_insert_with(|| Instant::now() + PATIENCE)),
-            ..lab.watch
-        };
+        let hurried @ Lab { watch, .. } = diagnosis.hurried(lab);
         let fails = |piece: &Piece| {
-            Ok(failure_of(piece, Lab { watch, ..lab })?
-                .is_some_and(|it| is_alike(&it.0, &failure.0)))
+            Ok(known.of(piece, hurried)?.is_some_and(|it| is_alike(&it.0, &failure.0)))
         };
         let narrowed =
             match (bisections <= MOST_BISECTIONS).then(|| narrow(&rest, &fails, watch)).transpose()
             {
-                Err(Error::Stopped) if !lab.watch.is_stopped() => None,
+                Err(Error::Stopped) if !lab.watch.is_stopped() => {
+                    diagnosis.is_partial = true;
+                    None
+                }
                 narrowed => narrowed?,
             };
         let narrowed = narrowed.filter(|it| it.nodes.len() <= LARGEST_GROUP);
@@ -90,7 +93,7 @@ pub(super) fn causes(
             diagnosis.found.push(Found::untraced(&failure.0));
             return Ok(None);
         };
-        let finding = failure_of(&narrowed.piece, lab)?.map_or(failure.0.clone(), |it| it.0);
+        let finding = known.of(&narrowed.piece, lab)?.map_or(failure.0.clone(), |it| it.0);
         sure.extend(places.iter().flatten().cloned());
         diagnosis.found.push(Found {
             places,
@@ -98,15 +101,6 @@ pub(super) fn causes(
             ..Found::alike(Vec::new(), finding)
         });
     }
-}
-
-/// Why a piece gives no answer, with what the backend printed.
-fn failure_of(piece: &Piece, lab: Lab) -> Result<Option<(Finding, String)>, Error> {
-    if piece.model.graph.output.is_empty() {
-        return Ok(None);
-    }
-    let Checked { result, outcome } = lab.try_piece(piece)?;
-    Ok(result.status.is_deviation().then(|| (result.into(), outcome.log)))
 }
 
 /// Whether a part fails as the whole did: at the same stage, and mostly in the same words. Names have
@@ -154,7 +148,7 @@ fn needed(
     while let Some(count) = pending.pop() {
         (lab.watch.say)("putting refused nodes back");
         let first = out.len() - count;
-        if failure_of(&cut(&out[..first])?, lab)?.is_none() {
+        if diagnosis.refusals.of(&cut(&out[..first])?, lab)?.is_none() {
             diagnosis.remark(out.split_off(first));
         } else if count > 1
             && out[first..]

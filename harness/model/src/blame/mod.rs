@@ -212,12 +212,18 @@ fn narrowed(
     let pieces = trace.cut(&cones[..cones.len().min(MOST_CUT)], lab.watch)?;
     let (mut places, mut example, mut positions) =
         (Vec::new(), None::<Narrowed>, None::<Vec<usize>>);
+    let is_shared = |found: &Narrowed| {
+        let mut own = found.nodes.iter().filter_map(|node| trace.producer(node.output.first()?));
+        own.next().is_some_and(|first| !trace.is_data(first)) && own.next().is_none()
+    };
     for (at, (cone, slip)) in cones.iter().zip(slips).enumerate() {
         let nodes: Vec<_> = cone.iter().map(|&index| trace.node(index)).collect();
         let at_positions = |positions: &Vec<usize>| {
             positions.iter().map(|&at| nodes[at].clone()).collect::<Vec<_>>()
         };
-        let as_before = positions.as_ref().map(at_positions);
+        // Nodes on sizes and constants are in no unit, and may serve several.
+        let shared = example.as_ref().filter(|it| is_shared(it)).map(|it| it.nodes.clone());
+        let as_before = positions.as_ref().map(at_positions).or(shared);
         let Some(piece) = pieces.get(at).filter(|it| !it.inputs.is_empty()) else {
             places.push(as_before.unwrap_or_else(|| fault.places[at].clone()));
             continue;
@@ -227,7 +233,7 @@ fn narrowed(
             continue;
         };
         let fails = |part: &Piece| miss.lies_in(part);
-        if let Some(as_before) = as_before {
+        if let Some(as_before) = as_before.filter(|_| positions.is_some()) {
             let own = Trace::new(piece, lab.watch)?;
             let kept = own.with_coders(
                 as_before.iter().filter_map(|node| own.producer(node.output.first()?)),

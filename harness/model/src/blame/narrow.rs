@@ -46,9 +46,7 @@ pub(crate) fn narrow(piece: &Piece, fails: Fails, watch: Watch) -> Result<Narrow
             nodes = rest;
         }
     }
-    let piece = without_needless_constants(best, fails, watch)?;
-    let nodes = piece.model.graph.node.iter().filter(|node| node.op_type != "Constant");
-    let narrowed = Narrowed { nodes: nodes.cloned().collect(), piece, needs_a_subgraph: false };
+    let narrowed = without_needless_constants(best, fails, watch)?;
     Ok(inside(&narrowed, fails, watch)?.unwrap_or(narrowed))
 }
 
@@ -63,7 +61,7 @@ fn least(most: usize, mut holds: impl FnMut(usize) -> Result<bool, Error>) -> Re
 }
 
 /// Stores the results of the nodes on constants and sizes, as far as the failure survives that.
-fn without_needless_constants(piece: Piece, fails: Fails, watch: Watch) -> Result<Piece, Error> {
+fn without_needless_constants(piece: Piece, fails: Fails, watch: Watch) -> Result<Narrowed, Error> {
     let (mut folds, is_quantised) =
         (Vec::new(), piece.model.graph.ops().iter().any(|op| op == "QuantizeLinear"));
     visit(Walk::new(&piece.model, &piece.inputs), watch, &mut |it| {
@@ -77,6 +75,7 @@ fn without_needless_constants(piece: Piece, fails: Fails, watch: Watch) -> Resul
             folds.push((
                 it.step.node,
                 Replacement { nodes: Vec::new(), constants: constants.collect() },
+                it.step.dependence,
             ));
         }
         Ok(())
@@ -85,15 +84,26 @@ fn without_needless_constants(piece: Piece, fails: Fails, watch: Watch) -> Resul
         let mut edits = Edits::default();
         folds[..folds.len() - count]
             .iter()
-            .for_each(|(node, value)| edits.insert(node, value.clone()));
+            .for_each(|(node, value, _)| edits.insert(node, value.clone()));
         let mut folded = Piece { model: edits.applied(&piece.model), inputs: piece.inputs.clone() };
         folded.drop_unread_inputs();
         folded
     };
+    let whole = |piece: Piece| {
+        let nodes = piece.model.graph.node.iter().filter(|node| node.op_type != "Constant");
+        Narrowed { nodes: nodes.cloned().collect(), piece, needs_a_subgraph: false }
+    };
     if folds.is_empty() || fails(&keeping(0))? {
-        return Ok(keeping(0));
+        return Ok(whole(keeping(0)));
     }
-    Ok(keeping(least(folds.len(), |count| fails(&keeping(count)))?))
+    let count = least(folds.len(), |count| fails(&keeping(count)))?;
+    // Of a long computation on sizes, the node to name is the one whose stored result ends the failure.
+    let (first, _, dependence) = &folds[folds.len() - count];
+    let mut narrowed = whole(keeping(count));
+    if *dependence == Dependence::Shape && count > FEW {
+        narrowed.nodes = vec![(*first).clone()];
+    }
+    Ok(narrowed)
 }
 
 /// The nodes in a subgraph that fail, if the narrowed piece ends in a node that holds one.

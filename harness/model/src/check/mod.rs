@@ -149,9 +149,17 @@ impl<'a> Standard<'a> {
         describe(&mut record, &outcome);
         let draws: Vec<_> = self.expectations.iter().flatten().map(|it| &it.draws).collect();
         if outcome.failure.is_none() && draws.iter().any(|draws| !draws.is_empty()) {
-            (model, samples) = random::fed(&inlined(&model), &samples, &draws);
+            let (plain, own) = (inlined(&model), samples);
+            (model, samples) = random::fed(&plain, &own, &draws);
             let fed = lab.run_samples(&model, &samples, None)?;
             (result, outcome.answers) = (fed.result, fed.outcome.answers);
+            outcome.answers.resize(own.len(), None);
+            // Draws of several sizes make an input symbolic, and that is not the model's fault.
+            let unanswered = outcome.answers.iter_mut().enumerate().filter(|it| it.1.is_none());
+            for (at, answer) in unanswered.filter(|_| own.len() > 1) {
+                let (model, inputs) = random::fed(&plain, &own[at..=at], &draws[at..=at]);
+                *answer = lab.run_samples(&model, &inputs, None)?.outcome.answers.pop().flatten();
+            }
             record.notes.push(
                 "to compare values, the random nodes were given the reference's draws".into(),
             );

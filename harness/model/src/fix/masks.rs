@@ -6,14 +6,14 @@ use opgauge_onnx::proto::{AttributeValue, ModelProto, TensorProto};
 use opgauge_onnx::{FloatFormat, Tensor};
 use opgauge_runners::Inputs;
 
-use super::rescale::{LIMIT, Rescaling};
-use crate::check::{Expectation, Precision};
-use crate::deviation::{largest, mapped, of_worst};
+use super::rescale::LIMIT;
+use super::rewrite::{Rewrite, changes_nothing};
+use crate::deviation::{largest, mapped};
 use crate::edit::{Edits, Replacement};
 use crate::layers::masks::has_few_levels;
 use crate::pass::{Visited, visit};
 use crate::rules::Context;
-use crate::{Dependence, Error, Piece, Walk, Watch};
+use crate::{Dependence, Error, Walk, Watch};
 
 /// What a mask becomes. Three of them can be added, and nothing that they hide is near their size.
 pub(super) const MASK: f64 = 16_384.0;
@@ -24,7 +24,7 @@ pub(super) fn masks(
     samples: &[Inputs],
     context: &Context,
     watch: Watch,
-) -> Result<Rescaling, Error> {
+) -> Result<Rewrite, Error> {
     let summary = "its mask's constant brought within f16";
     for with_positive in [true, false] {
         let clamped = |tensor: &Tensor| {
@@ -34,7 +34,7 @@ pub(super) fn masks(
                 tensor.dtype().is_float() && has_few_levels(tensor) && largest(tensor) > LIMIT;
             is_large.then(|| mapped(tensor, |_, x| high(low(x)))).filter(|new| new != tensor)
         };
-        let mut found = Rescaling { summary, edits: Edits::default(), values: HashSet::new() };
+        let mut found = Rewrite { summary, edits: Edits::default(), values: HashSet::new() };
         visit(Walk::new(model, &samples[0]), watch, &mut |Visited { step, .. }| {
             let mut new = Replacement::of(step.node);
             for operand in step.operands.iter().filter(|it| {
@@ -72,34 +72,16 @@ pub(super) fn masks(
             Ok(())
         })?;
         if found.edits.is_empty()
-            || changes_nothing(model, &found.edits.applied(model), samples, watch)?
+            || changes_nothing(
+                model,
+                &found.edits.applied(model),
+                samples,
+                FloatFormat::F16.unit_roundoff(),
+                watch,
+            )?
         {
             return Ok(found);
         }
     }
-    Ok(Rescaling { summary, edits: Edits::default(), values: HashSet::new() })
-}
-
-fn changes_nothing(
-    old: &ModelProto,
-    new: &ModelProto,
-    samples: &[Inputs],
-    watch: Watch,
-) -> Result<bool, Error> {
-    let precision = Precision::rounding_to(opgauge_onnx::DType::F16);
-    for inputs in samples {
-        let truth = |model: &ModelProto| {
-            Expectation::of(
-                &Piece { model: model.clone(), inputs: inputs.clone() },
-                precision,
-                watch,
-            )
-        };
-        let error =
-            truth(old)?.zip(truth(new)?).and_then(|(old, new)| of_worst(&old.truth, &new.truth));
-        if error.is_none_or(|it| it.relative.0 > FloatFormat::F16.unit_roundoff()) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    Ok(Rewrite { summary, edits: Edits::default(), values: HashSet::new() })
 }

@@ -10,6 +10,7 @@ use opgauge_runners::Inputs;
 
 use super::plan::{Plan, Then, plans};
 use super::rescale::{self, Ranges};
+use super::selections::at_fixed_sizes;
 use crate::audit::probe::kind;
 use crate::audit::{Cause, Found};
 use crate::check::{self, Expectation, Precision};
@@ -30,6 +31,8 @@ pub(crate) struct Mending {
     pub remedy: Option<Remedy>,
     pub rejected: Vec<Rejection>,
     pub edits: Edits,
+    /// The edits fix sizes that varied, so that more can be folded.
+    pub fixes_sizes: bool,
 }
 
 #[derive(Clone, Default)]
@@ -99,7 +102,7 @@ impl<'a> Mender<'a> {
             )?,
             false => Vec::new(),
         };
-        let mut mendings = Vec::new();
+        let (mut mendings, mut selections) = (Vec::new(), None);
         for found in found {
             let rescaling = rescalings.iter().find(|it| {
                 found.is_a_miss() && found.places.iter().flatten().any(|node| it.cures(node))
@@ -136,6 +139,17 @@ impl<'a> Mender<'a> {
                     for group in found.places.iter().filter_map(group) {
                         self.mend_place(&group, found, &mut mending)?;
                     }
+                    if mending.remedy.is_none() && selections.is_none() {
+                        selections = Some(at_fixed_sizes(piece, &self.context, self.lab.watch)?);
+                    }
+                    let cure = selections.iter().flatten().find(|it| {
+                        mending.remedy.is_none()
+                            && found.places.iter().flatten().any(|node| it.cures(node))
+                    });
+                    if let Some(it) = cure {
+                        (mending.remedy, mending.edits) = (remedy(it.summary), it.edits.clone());
+                        mending.fixes_sizes = true;
+                    }
                 }
             }
             mendings.push(mending);
@@ -149,7 +163,11 @@ impl<'a> Mender<'a> {
         found: &Found,
         mending: &mut Mending,
     ) -> Result<(), Error> {
-        let Choice { plans, rejected } = self.choose(group, Some(found), 0)?;
+        let Choice { plans, mut rejected } = self.choose(group, Some(found), 0)?;
+        if group.iter().all(|step| step.dependence == Dependence::Shape) {
+            let why = "it depends on symbolic sizes. Give `model fix` --shape to fold it".into();
+            rejected.insert(0, Rejection { rule: rules::general::FOLDING.summary.into(), why });
+        }
         mending.rejected.extend(
             rejected.into_iter().filter(|it| !mending.rejected.contains(it)).collect::<Vec<_>>(),
         );

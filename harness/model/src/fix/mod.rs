@@ -7,8 +7,10 @@ pub(crate) mod opset;
 mod plan;
 mod rescale;
 mod respell;
+mod rewrite;
 mod roots;
 mod rounds;
+mod selections;
 mod specialise;
 
 use std::fs;

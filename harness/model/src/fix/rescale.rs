@@ -7,6 +7,7 @@ use opgauge_onnx::{FloatFormat, Tensor};
 use opgauge_runners::Inputs;
 
 use super::masks::masks;
+use super::rewrite::Rewrite;
 use super::roots::Root;
 use crate::deviation::{largest, power_below};
 use crate::edit::{Edits, Replacement};
@@ -61,27 +62,13 @@ impl Ranges {
     }
 }
 
-/// One kind of repair, made wherever it may be needed.
-pub(super) struct Rescaling {
-    pub summary: &'static str,
-    pub edits: Edits,
-    /// The values that overflow without it, and those that it computes in another way.
-    pub values: HashSet<String>,
-}
-
-impl Rescaling {
-    pub fn cures(&self, node: &NodeProto) -> bool {
-        node.input.iter().chain(&node.output).any(|name| self.values.contains(name))
-    }
-}
-
 pub(super) fn all(
     piece: &Piece,
     samples: &[Inputs],
     ranges: &Ranges,
     context: &Context,
     watch: Watch,
-) -> Result<Vec<Rescaling>, Error> {
+) -> Result<Vec<Rewrite>, Error> {
     let [squares, sums] = of_values(piece, ranges, context, watch, false)?;
     Ok(vec![squares, sums, masks(&piece.model, samples, context, watch)?])
 }
@@ -123,12 +110,12 @@ fn of_values(
     context: &Context,
     watch: Watch,
     always: bool,
-) -> Result<[Rescaling; 2], Error> {
+) -> Result<[Rewrite; 2], Error> {
     let [mut squares, mut sums] = [
         "each row divided by its largest value before it is squared, and the root multiplied back",
         "the operands scaled down before they are summed, and the result scaled back",
     ]
-    .map(|summary| Rescaling { summary, edits: Edits::default(), values: HashSet::new() });
+    .map(|summary| Rewrite { summary, edits: Edits::default(), values: HashSet::new() });
     let mut behind = Behind::new();
     visit(Walk::new(&piece.model, &piece.inputs), watch, &mut |Visited { step, .. }| {
         let is_real = step.dependence == Dependence::Data

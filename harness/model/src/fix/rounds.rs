@@ -4,7 +4,7 @@ use opgauge_engine::Profile;
 use opgauge_onnx::DType;
 use opgauge_onnx::proto::ModelProto;
 use opgauge_results::Status;
-use opgauge_results::audit::Blocker;
+use opgauge_results::audit::{Blocker, Finding};
 use opgauge_results::check::ModelCheck;
 use opgauge_results::layers::Deviation;
 use tempfile::TempDir;
@@ -22,9 +22,10 @@ const MOST_ROUNDS: usize = 12;
 /// An error above this may be rounding, and yet hide a fault.
 const NOISY: f64 = 1.0 / 32.0;
 
-/// Orders verdicts from the best. An error counts by its power of two, so that noise decides nothing.
-pub(super) fn standing(check: &ModelCheck) -> (u8, usize, u64) {
-    let rank = match *check.finding.status {
+/// Orders verdicts from the best, by their samples from the worst. An error counts by its power of two,
+/// so that noise decides nothing.
+pub(super) fn standing(check: &ModelCheck) -> (Vec<u8>, usize, u64) {
+    let rank = |finding: &Finding| match *finding.status {
         Status::Pass => 0,
         Status::Fallback => 1,
         Status::Inconclusive | Status::Skipped => 2,
@@ -32,11 +33,16 @@ pub(super) fn standing(check: &ModelCheck) -> (u8, usize, u64) {
         Status::Wrong => 4,
         _ => 5,
     };
+    let failed = check.samples.iter().map(|it| rank(&it.finding)).filter(|&rank| rank > 2);
+    let mut ranks: Vec<_> = failed.collect();
+    ranks.sort_unstable_by(|a, b| b.cmp(a));
+    let rank = rank(&check.finding);
+    ranks.push(rank.min(2));
     let error = check
         .relative_error
         .filter(|_| rank > 2)
         .map_or(0, |error| power_below(error.0.min(1.0)).to_bits());
-    (rank, check.off_device.values().sum(), error)
+    (ranks, check.off_device.values().sum(), error)
 }
 
 /// How far a form of the model is from the original, both on the reference.
@@ -96,6 +102,7 @@ impl Work<'_> {
             (examined, kept) = self.examine(&standard, &model)?;
             self.is_asked = true;
         }
+        let first = Diagnosis::default();
         for round in 0..=MOST_ROUNDS {
             // Of models that are refused, the later has fewer reasons to be.
             let is_best = self
@@ -113,7 +120,7 @@ impl Work<'_> {
             }
             let inputs = standard.samples_for(&model);
             let piece = Piece { model: inlined(&model), inputs: inputs[examined.sample].clone() };
-            let (mut diagnosis, mut mendings) = (Diagnosis::default(), Vec::new());
+            let (mut diagnosis, mut mendings) = (first.continued(), Vec::new());
             // Quantisers can blow any rounding up until it hides a small fault. Once the model has been
             // changed anyway, such a fault is repaired too, if its own nodes show it.
             let is_noisy = examined.on_values == Status::Pass
@@ -138,7 +145,7 @@ impl Work<'_> {
                 .into_iter()
                 .filter(|_| !is_noisy || examined.record.finding.status != Status::Pass)
             {
-                diagnosis = Diagnosis::default();
+                diagnosis = first.continued();
                 diagnosis.add(
                     &examined,
                     standard.expectation(examined.sample),
@@ -154,8 +161,9 @@ impl Work<'_> {
             }
             let repaired = self.repaired(&piece, &diagnosis, &mut mendings)?;
             let done = diagnosis.found.iter().zip(&mendings).filter(|it| it.1.remedy.is_some());
-            repairs
-                .extend(done.map(|(found, mending)| audit::blocker(&piece.model, found, mending)));
+            for (found, mending) in done {
+                audit::add_blocker(&mut repairs, audit::blocker(&piece.model, found, mending));
+            }
             if let Some(best) = self.best.as_mut().filter(|_| is_best) {
                 (best.diagnosis, best.mendings) = (diagnosis, mendings);
             }
@@ -231,6 +239,9 @@ impl Work<'_> {
         let mut edits = Edits::default();
         mendings.iter().for_each(|mending| edits.extend(mending.edits.clone()));
         let mut model = edits.applied(&piece.model);
+        if mendings.iter().any(|mending| mending.fixes_sizes) {
+            model = specialise::folded(model, &piece.inputs, self.lab.watch)?;
+        }
         for (found, mending) in diagnosis.found.iter().zip(mendings.iter_mut()) {
             let Cause::Opset(opset) = found.cause else { continue };
             match opset::converted(

@@ -19,7 +19,6 @@ pub(super) fn specialised(
     subject: &Subject,
     watch: Watch,
 ) -> Result<ModelProto, Error> {
-    (watch.say)("folding what the sizes and frozen inputs decide");
     let mut model = model.clone();
     let graph = &mut model.graph;
     for (name, value) in &subject.frozen {
@@ -35,13 +34,23 @@ pub(super) fn specialised(
         .for_each(|it| subject.chosen.declare(it));
     let is_fed = |name: &String| graph.input.iter().any(|input| input.name == *name);
     let inputs: Inputs = subject.samples[0].iter().filter(|it| is_fed(&it.0)).cloned().collect();
+    folded(model, &inputs, watch)
+}
+
+/// The model without the nodes and branches that its constants and fixed sizes decide.
+pub(super) fn folded(
+    mut model: ModelProto,
+    inputs: &Inputs,
+    watch: Watch,
+) -> Result<ModelProto, Error> {
+    (watch.say)("folding what the sizes and frozen inputs decide");
     // A branch that is inlined can decide more sizes.
     loop {
         let (context, mut edits) =
             (Context { mark: unused_mark(&model), narrows: false }, Edits::default());
         let (mut outputs, mut is_inlined) = (Vec::new(), false);
         visit(
-            Walk::new(&model, &inputs),
+            Walk::new(&model, inputs),
             watch,
             &mut |Visited { step, outputs: values, within }| {
                 let is_decided = step

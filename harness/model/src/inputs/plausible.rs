@@ -120,6 +120,27 @@ fn checked_count(shape: &[usize]) -> Result<usize, String> {
     count.ok_or_else(|| format!("{shape:?} is over the limit of {MAX_ELEMENTS} elements"))
 }
 
+/// How many channels the first convolution of the input has weights for.
+pub(super) fn channels_convolved(graph: &GraphProto, input: &str) -> Option<usize> {
+    let mut images = vec![input];
+    for node in &graph.node {
+        if node.input.first().is_none_or(|first| !images.contains(&first.as_str())) {
+            continue;
+        }
+        match node.op_type.as_str() {
+            "Conv" => {
+                let groups = node.find_attribute("group").map_or(1, |it| it.i());
+                let each = stored_dims(graph, node.input.get(1)?)?.get(1)?;
+                return each.checked_mul(groups)?.try_into().ok();
+            }
+            "Add" | "Cast" | "DequantizeLinear" | "Div" | "Identity" | "Mul" | "Pad"
+            | "QuantizeLinear" | "Sub" => images.extend(node.output.iter().map(String::as_str)),
+            _ => {}
+        }
+    }
+    None
+}
+
 /// The length of the shortest stored table that the input indexes.
 fn rows_indexed(graph: &GraphProto, input: &str) -> Option<u64> {
     let (mut ids, mut rows) = (vec![input], Vec::new());

@@ -15,6 +15,9 @@ const BATCH: [usize; 3] = [1, 1, 2];
 const SEQUENCE: [usize; 3] = [8, 17, 3];
 /// The height and width of an image, which survive five halvings.
 const SIDES: [[usize; 2]; 3] = [[64, 64], [64, 96], [32, 32]];
+/// Sides and lengths that models with a table of positions are often built for.
+pub(super) const CUSTOMARY: [usize; 14] =
+    [224, 256, 384, 512, 518, 112, 128, 96, 28, 77, 299, 640, 1024, 3000];
 
 /// `NAME=1x8` for an input, or `NAME=8` for a symbolic dimension.
 #[derive(Clone, Debug)]
@@ -39,6 +42,8 @@ impl FromStr for ShapeArg {
 pub(crate) struct Sizes {
     /// Which of the usual sizes a dimension has, if nothing says.
     sample: usize,
+    /// What it has instead, in a model that does not take the usual sizes.
+    customary: Option<usize>,
     symbols: HashMap<String, usize>,
     inputs: HashMap<String, Vec<usize>>,
 }
@@ -54,8 +59,22 @@ impl Sizes {
         sizes
     }
 
-    pub(super) fn for_sample(self, sample: usize) -> Self {
-        Self { sample, ..self }
+    pub(super) fn for_sample(self, sample: usize, customary: Option<usize>) -> Self {
+        Self { sample, customary, ..self }
+    }
+
+    /// Gives an input its sizes, and so its symbols theirs wherever else they occur. An open second
+    /// dimension gets the `channels`.
+    pub(super) fn settle(&mut self, input: &ValueInfoProto, channels: Option<usize>) {
+        let Some((dims, mut shape)) = input.dims().zip(self.shape(input)) else { return };
+        let is_open = |dim: &Dimension| {
+            dim.size().is_none() && symbol(dim).is_none_or(|it| !self.symbols.contains_key(it))
+        };
+        if let Some(count) = channels.filter(|_| dims.get(1).is_some_and(is_open)) {
+            shape[1] = count;
+        }
+        self.learn(dims, &shape);
+        self.inputs.entry(input.name.clone()).or_insert(shape);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -130,9 +149,9 @@ impl Sizes {
                 // Nothing ties a nameless batch to that of another input.
                 0 if dims.len() > 1 => 1,
                 2.. if dims.len() > 3 && symbol(dim).is_none_or(|name| !is_sequence(name)) => {
-                    SIDES[self.sample][axis % 2]
+                    self.customary.unwrap_or(SIDES[self.sample][axis % 2])
                 }
-                _ => SEQUENCE[self.sample],
+                _ => self.customary.unwrap_or(SEQUENCE[self.sample]),
             };
             dim.size().unwrap_or_else(|| symbol(dim).map_or(usual, |name| self.size(name, usual)))
         };
@@ -145,7 +164,7 @@ impl Sizes {
             let known = self.symbols.get(term).copied().or(term.parse().ok());
             known.unwrap_or(match term.to_lowercase() {
                 name if name.contains("batch") => BATCH[self.sample],
-                name if is_sequence(&name) => SEQUENCE[self.sample],
+                name if is_sequence(&name) => self.customary.unwrap_or(SEQUENCE[self.sample]),
                 _ => usual,
             })
         };

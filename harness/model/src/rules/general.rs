@@ -11,8 +11,11 @@ use crate::Dependence;
 
 pub(crate) const FOLDING: Rule = rule(&[], "its value, as a constant", fold);
 
-pub(super) const EXACT: &[Rule] =
-    &[FOLDING, rule(&[], "the same, with its defaults written out", spell_defaults)];
+pub(super) const EXACT: &[Rule] = &[
+    FOLDING,
+    rule(&[], "the same, with its defaults written out", spell_defaults),
+    rule(&[], "the same, with its defaults left out", omit_defaults),
+];
 
 /// For every operator that the reference has a formula for.
 pub(super) const FUSED: &[Rule] = &[
@@ -99,6 +102,17 @@ pub(super) fn can_carry(site: &Site, position: usize, dtype: DType) -> bool {
         || (operand.dependence == Dependence::Constant
             || (operand.dependence == Dependence::Shape && !own.is_float()))
             && survives()
+}
+
+fn omit_defaults(site: &Site) -> Option<()> {
+    let (given, mut node) = (site.step.node, site.step.node.clone());
+    node.attribute.retain(|it| {
+        let default = site.signature.attribute(&it.name).and_then(|it| it.default.clone());
+        // Toolchains need the size of a window more often than they mind it.
+        let implied = || implied(site, &it.name).filter(|_| it.name != "kernel_shape");
+        default.or_else(implied).is_none_or(|default| it.value().ok() != Some(default))
+    });
+    (node != *given).then(|| site.push(node))
 }
 
 fn spell_defaults(site: &Site) -> Option<()> {

@@ -23,6 +23,7 @@ pub(super) const RULES: &[Rule] = &[
         "the same in two dimensions",
         in_two_dimensions,
     ),
+    rule(&["Conv"], "Pad, and the same without padding", padded_first),
     rule(&["Einsum"], "Transpose and MatMul", einsum),
     rule(&["Gemm"], "MatMul and Add", gemm),
     rule(&["GlobalAveragePool"], "ReduceMean", |site| over_the_image(site, "ReduceMean")),
@@ -177,6 +178,16 @@ fn in_two_dimensions(site: &Site) -> Option<()> {
     let result = site.fresh(x.dtype);
     site.push(opgauge_onnx::proto::NodeProto { output: vec![result.name()], ..node });
     result.along("Squeeze", &[2]).give(0)
+}
+
+fn padded_first(site: &Site) -> Option<()> {
+    let pads = site.integers("pads").filter(|pads| pads.iter().any(|&size| size != 0))?;
+    let (before, after) = pads.split_at(pads.len() / 2);
+    let sizes = site.list([&[0, 0], before, &[0, 0], after].concat());
+    let mut node = site.step.node.clone().with("pads", AttributeValue::Ints(vec![0; pads.len()]));
+    node.input[0] = site.input(0)?.apply("Pad", &[sizes]).name();
+    site.push(node);
+    Some(())
 }
 
 fn gemm(site: &Site) -> Option<()> {

@@ -68,11 +68,12 @@ fn no_rule_gives_garbage_for_any_input_unless_it_declares_a_limit() {
 }
 
 #[test]
-fn writing_out_defaults_changes_nothing() {
+fn writing_out_or_leaving_out_defaults_changes_nothing() {
     for op in ["MaxPool", "Conv", "ConvTranspose", "Transpose", "ReduceMean", "Trilu", "Gemm"] {
-        let rule = candidates(op).find(|rule| rule.summary.contains("defaults")).unwrap();
-        let (faults, cases) = faults(rule, op, 14, DType::F32);
-        assert!(faults.is_empty() && cases > 0, "{op}: {faults:?} on {cases} cases");
+        let rules = candidates(op).filter(|rule| rule.summary.contains("defaults"));
+        let (faults, cases): (Vec<_>, Vec<_>) =
+            rules.map(|rule| faults(rule, op, 14, DType::F32)).unzip();
+        assert!(faults.concat().is_empty() && cases[0] > 0, "{op}: {faults:?} on {cases:?} cases");
     }
 }
 
