@@ -1,4 +1,4 @@
-"""Holds `model check` and `model fix` to comparisons made without opgauge.
+"""Holds `model check`, `audit` and `fix` to comparisons made without opgauge.
 
 whole_models.py OPGAUGE MODELS [WORD...] runs the comparisons whose descriptions hold every word.
 Each toolchain runs in its own Python, and its outputs are compared with ONNX Runtime's.
@@ -27,6 +27,7 @@ REPAIRS = [
     ("ocr-cls", QNN, "--shape x=1x3x48x192"),
     ("ocr-det", QNN, "--shape x=1x3x320x320"),
     ("silero", LITE, "--shape input=1x576 --shape state=2x1x128 --freeze sr=16000"),
+    ("piper", LITE, "--shape input=1x8"),
 ]
 #: QNN's driver refuses a model of which any node would run on the CPU, unless this is left out.
 STRICT = '"session.disable_cpu_ep_fallback", "1"'
@@ -109,6 +110,14 @@ def check_agrees(name: str, backend: str, work: Path) -> bool:
     return check["status"] in (("pass", "fallback") if is_right else ("wrong", "imprecise"))
 
 
+def audit_names_a_cause(name: str, backend: str, work: Path) -> bool:
+    audit = opgauge("audit", MODELS / name / "model.onnx", backend, work)
+    causes = ["+".join(it["ops"]) or it["message"][:60] for it in audit["blockers"]]
+    print(f"{name} | {backend} | {audit['whole']['status']} | {causes}")
+    traced = [cause for cause in causes if "not traced" not in cause]
+    return not causes if audit["whole"]["status"] == "pass" else bool(traced)
+
+
 def fix_holds(name: str, backend: str, flags: str, work: Path) -> bool:
     path = MODELS / (f"{name}.onnx" if "/" in name else f"{name}/model.onnx")
     fix = opgauge("fix", path, backend, work, *flags.split())
@@ -119,7 +128,8 @@ def fix_holds(name: str, backend: str, flags: str, work: Path) -> bool:
 
 if __name__ == "__main__":
     onnxruntime.set_default_logger_severity(3)
-    jobs: List[Any] = [(check_agrees, name, b) for name in NAMES for b in (MNN, QNN, LITE)]
+    pairs = [(name, backend) for name in NAMES for backend in (MNN, QNN, LITE)]
+    jobs: List[Any] = [(test, *it) for test in (check_agrees, audit_names_a_cause) for it in pairs]
     jobs += [(fix_holds, *repair) for repair in REPAIRS]
     failed = []
     for test, *arguments in jobs:

@@ -132,6 +132,18 @@ def check(bench: Bench) -> Iterator[Row]:
     yield within("`model check`, beside one pass of the reference", plain.wall, own, "s", 10)
 
 
+def audit(bench: Bench) -> Iterator[Row]:
+    """Each real model with made-up inputs, on the slowest of three toolchains."""
+    for name in ("minilm", "minilm-int8", "ocr-cls", "ocr-det", "silero", "piper"):
+        path = bench.minilm.parent.parent / name / "model.onnx"
+        seconds, slowest = max(
+            (measure(bench.opgauge("model", "audit", path, "--backend", backend)).wall, backend)
+            for backend in ("mnn@3.6.1", "qnn@2.7.0:soc=60", "mindspore-lite@2.0.0")
+        )
+        work = f"`model audit` of {name}, on {slowest}"
+        yield Row(work, "", f"{seconds:.0f} s", "", "60 s", seconds < 60)
+
+
 def shrink(bench: Bench) -> Iterator[Row]:
     """700 nodes on 4 MB each. ONNX Runtime 1.22.0 loses the padding before the MaxPool."""
     nodes, pads = [], numpy_helper.from_array(np.array([0, 0, 1, 1] * 2), "pads")
@@ -210,6 +222,7 @@ WORKS = [
     reference,
     layers,
     check,
+    audit,
     shrink,
     fix,
     memory,

@@ -10,6 +10,7 @@ mod respell;
 mod rewrite;
 mod roots;
 mod rounds;
+mod search;
 mod selections;
 mod specialise;
 
