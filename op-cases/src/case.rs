@@ -6,11 +6,11 @@ use std::sync::Arc;
 use opgauge_onnx::proto::ModelProto;
 use opgauge_onnx::{DType, Tensor};
 
+use crate::build_error::BuildError;
 use crate::error::Error;
 use crate::folders;
 use crate::format::spec::Spec;
 use crate::graph::{self, Assembly, Expansion, Flavour};
-use crate::hindrance::Hindrance;
 
 /// How many sets of inputs calibrate a generated case.
 const CALIBRATION_SETS: u64 = 4;
@@ -197,7 +197,7 @@ impl Case {
 
 fn assemble(spec: &Spec, expansion: &Expansion, set: u64) -> Result<Assembly, Error> {
     graph::assemble(spec, expansion, set)
-        .map_err(|(Hindrance::Absent(mistake) | Hindrance::Invalid(mistake))| mistake.into())
+        .map_err(|(BuildError::Absent(mistake) | BuildError::Invalid(mistake))| mistake.into())
 }
 
 /// The inputs of each data set after the first, each drawn from a stream of its own.

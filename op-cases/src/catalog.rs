@@ -15,6 +15,9 @@ use crate::format::source::Source;
 use crate::format::spec::Spec;
 use crate::{expand, folders};
 
+/// Bytes of one case file. A long list of values takes a hundred times its text in memory.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
 static PATTERNS: Dir = include_dir!("$CARGO_MANIFEST_DIR/patterns");
 
@@ -102,7 +105,7 @@ impl Catalog {
             self.folders.push(case.clone());
             return Ok(vec![case]);
         }
-        let text = opgauge_onnx::file::read_text(path)?;
+        let text = opgauge_onnx::file::read_text_within(path, MAX_FILE_BYTES)?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let specs = reader.read(Source { name: path.display().to_string(), text }, &stem)?;
         let specs: Vec<_> = specs.into_iter().map(Arc::new).collect();

@@ -41,8 +41,9 @@ pub struct FileError {
     pub(crate) message: String,
     #[help]
     pub(crate) help: Option<String>,
+    /// Absent if the lines around the mistake are too long to quote.
     #[source_code]
-    pub(crate) text: NamedSource<String>,
+    pub(crate) text: Option<NamedSource<String>>,
     #[label]
     pub(crate) span: SourceSpan,
 }

@@ -7,12 +7,12 @@ use opgauge_onnx::DType::{self, Bool, F16, F32, I8, I32, I64, U8, U16};
 use opgauge_onnx::signature;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::build_error::BuildError;
 use crate::case::{self, Case};
 use crate::format::source::Mistake;
 use crate::format::spec::{Body, Owner, Spec};
 use crate::graph::operators::{self, QUANTIZERS};
 use crate::graph::{self, Expansion, Flavour};
-use crate::hindrance::Hindrance;
 use crate::selection::Tier;
 
 /// The types of the standard tier. The first that a case exists for is its main type.
@@ -129,7 +129,8 @@ impl<'r> Expander<'r> {
                 self.row(&Row { spec, ops: &ops, top_level, opsets, flavour, types })?;
                 self.rows += 1;
                 if self.request.opsets.is_none() && self.cases.len().max(self.rows) > MAX_CASES {
-                    let message = format!("this file expands to more than {MAX_CASES} cases");
+                    let message =
+                        format!("this file expands to more than the limit of {MAX_CASES} cases");
                     return Err(spec.place.mistake(message));
                 }
             }
@@ -250,10 +251,10 @@ impl<'r> Expander<'r> {
             let expansion = Expansion { opset, dtype, types: row.types.to_vec(), flavour, seed: 0 };
             let outline = match graph::outline(spec, &expansion) {
                 Ok(outline) => outline,
-                Err(Hindrance::Invalid(mistake)) => {
+                Err(BuildError::Invalid(mistake)) => {
                     return Err(mistake.within(&case::id(spec, &expansion)));
                 }
-                Err(Hindrance::Absent(mistake)) => {
+                Err(BuildError::Absent(mistake)) => {
                     self.absence.get_or_insert_with(|| mistake.within(&case::id(spec, &expansion)));
                     continue;
                 }

@@ -4,6 +4,7 @@
 //! expansions, which `graph` checks without data, and later assembles with tensors from `data`.
 //! `docs/cases.md` describes the format.
 
+mod build_error;
 mod case;
 mod catalog;
 mod data;
@@ -12,7 +13,6 @@ mod expand;
 mod folders;
 mod format;
 mod graph;
-mod hindrance;
 mod selection;
 
 pub use case::{Built, Case, DataSet};

@@ -260,6 +260,17 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_header_and_a_payload_may_be_as_large_as_their_limits_and_no_larger() {
+        let header = |length: u32| length.to_le_bytes().to_vec();
+        let payload = |size: u64| frame(&format!(r#"{{"type":"done","blobs":[0,{size}]}}"#), &[]);
+        // Nothing follows the announcement, so what is within a limit fails for another reason.
+        let is_over =
+            |frame: Vec<u8>| read_reply(&frame).unwrap_err().to_string().contains("limit");
+        assert_eq!([header(64 << 20), payload(8 << 30)].map(is_over), [false; 2]);
+        assert_eq!([header((64 << 20) + 1), payload((8 << 30) + 1)].map(is_over), [true; 2]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: proptest::test_runner::RngSeed::Fixed(1),

@@ -13,16 +13,20 @@ use opgauge_onnx::{DType, Tensor, folder};
 use crate::net::Net;
 use crate::sandbox::Sandbox;
 
-/// 1 GB of data and 30 s of processor time. Going over either ends the process by a signal.
-const CAPPED: &str = r#"ulimit -d 1048576; ulimit -t 30; exec "$0" "$@""#;
-
 impl Sandbox {
-    /// Runs with little memory, and gives what was printed on standard error.
+    /// Runs with 1 GB of data and 30 s of processor time.
     #[track_caller]
-    fn run_capped(&self, status: i32, arguments: &str) -> String {
+    pub fn run_capped(&self, status: i32, arguments: &str) -> String {
+        self.run_within(1 << 20, 30, status, arguments)
+    }
+
+    /// Gives what was printed on standard error. Going over a cap ends the process by a signal.
+    #[track_caller]
+    pub fn run_within(&self, kib: u64, seconds: u64, status: i32, arguments: &str) -> String {
+        let capped = format!(r#"ulimit -d {kib}; ulimit -t {seconds}; exec "$0" "$@""#);
         let mut command = Command::new("sh");
         command
-            .args(["-c", CAPPED, env!("CARGO_BIN_EXE_opgauge")])
+            .args(["-c", &capped, env!("CARGO_BIN_EXE_opgauge")])
             .args(arguments.split_whitespace());
         command.current_dir(self.path("")).env("RAYON_NUM_THREADS", "2");
         let output = command.output().unwrap();
@@ -33,7 +37,7 @@ impl Sandbox {
     }
 
     #[track_caller]
-    fn assert_refused(&self, arguments: &str, words: &[&str]) {
+    pub fn assert_refused(&self, arguments: &str, words: &[&str]) {
         let printed = self.run_capped(2, arguments);
         assert!(words.iter().all(|word| printed.contains(word)), "{arguments}: {printed}");
     }
@@ -186,6 +190,11 @@ fn text_files_that_are_misspelt_too_new_or_too_large_are_named() {
     for (command, text, cause) in [
         ("list --cases", case("inptus = []"), "`inputs`"),
         ("list --cases", case("inputs = [{ shape = [99999, 99999] }]"), "limit"),
+        (
+            "list --cases",
+            case(&format!("inputs = [{{ {}shap = [1] }}]", " ".repeat(70_000))),
+            "`shap`",
+        ),
         ("list --cases", case(&axes), "limit"),
         ("list --cases", format!("format = 2\n{}", case("")), "format 2"),
         ("list --cases", format!("a = {}", "[".repeat(100_000)), ""),

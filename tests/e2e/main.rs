@@ -9,6 +9,7 @@ mod export;
 mod findings;
 mod gates;
 mod generated;
+mod limits;
 mod manual;
 #[cfg(feature = "tract")]
 mod models;

@@ -47,7 +47,7 @@ fn read(tensor: &TensorProto, model_path: &Path) -> Result<Bytes, Error> {
     let length = length.unwrap_or(size.saturating_sub(offset));
     if offset.checked_add(length).is_none_or(|end| end > size) {
         return Err(in_weights(malformed!(
-            "it is truncated, or a Git LFS pointer: it has {size} bytes, and {length} are needed from offset {offset}"
+            "it is truncated: it has {size} bytes, and {length} are needed from offset {offset}"
         )));
     }
     file.seek(SeekFrom::Start(offset))?;

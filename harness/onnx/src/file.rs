@@ -1,14 +1,20 @@
 //! Reads files within a size limit, and writes them so that a reader sees all or nothing.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Component, Path};
 
 use bytes::Bytes;
+use encoding_rs::UTF_8;
 
 use crate::error::{at, malformed};
 use crate::limits::MAX_TEXT_BYTES;
 use crate::{Error, FileError};
+
+/// Git leaves a short text that starts like this in place of a large file that was not fetched.
+const LFS_POINTER: &[u8; 23] = b"version https://git-lfs";
+const MAX_POINTER_BYTES: u64 = 1024;
 
 /// Reads a regular file of at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> Result<Bytes, FileError> {
@@ -28,7 +34,17 @@ pub(crate) fn open(path: &Path) -> Result<(File, u64), Error> {
         let kind = if metadata.is_dir() { "a folder" } else { "a pipe or a device" };
         return Err(malformed!("it is {kind}, not a file"));
     }
-    Ok((File::open(path)?, metadata.len()))
+    let mut file = File::open(path)?;
+    if metadata.len() <= MAX_POINTER_BYTES {
+        let mut start = [0; LFS_POINTER.len()];
+        if file.read_exact(&mut start).is_ok() && start == *LFS_POINTER {
+            return Err(malformed!(
+                "it is a Git LFS pointer, not the file itself; run `git lfs pull`"
+            ));
+        }
+        file.rewind()?;
+    }
+    Ok((file, metadata.len()))
 }
 
 pub(crate) fn read_exactly(source: impl Read, length: u64) -> Result<Bytes, Error> {
@@ -44,28 +60,24 @@ pub(crate) fn read_exactly(source: impl Read, length: u64) -> Result<Bytes, Erro
 
 /// Reads text as editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
-    decode_text(&read(path, MAX_TEXT_BYTES)?).map_err(|error| error.in_file(path))
+    read_text_within(path, MAX_TEXT_BYTES)
+}
+
+/// As [`read_text`], for a kind of file that has another limit on its bytes.
+pub fn read_text_within(path: &Path, limit: u64) -> Result<String, FileError> {
+    let bytes = read(path, limit)?;
+    decode_text(&bytes).map(Cow::into_owned).map_err(|error| error.in_file(path))
 }
 
 /// Decodes the bytes of a text file as [`read_text`] does.
-pub fn decode_text(bytes: &[u8]) -> Result<String, Error> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-        text.ok_or_else(|| malformed!("it is not valid UTF-16"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map(str::to_owned).map_err(|error| {
-                let line =
-                    1 + rest[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-                malformed!("line {line} is not UTF-8; save the file as UTF-8")
-            })
-        }
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    let (text, encoding, has_errors) = UTF_8.decode(bytes);
+    if has_errors {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let (line, name) = (before.split('\n').count(), encoding.name());
+        return Err(malformed!("line {line} is not {name}; save the file as UTF-8"));
     }
+    Ok(text)
 }
 
 /// Replaces `path` atomically, making its folder if need be.

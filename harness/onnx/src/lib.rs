@@ -1,5 +1,6 @@
 //! Internal to opgauge: ONNX types, rounding, tensors, files and operator signatures.
 
+pub mod calls;
 pub mod container;
 mod dtype;
 mod error;
@@ -14,6 +15,7 @@ pub mod npy;
 mod packing;
 pub mod proto;
 mod scalar;
+pub mod shape;
 pub mod signature;
 pub mod strings;
 mod suggest;

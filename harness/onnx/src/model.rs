@@ -11,7 +11,7 @@ use crate::limits::MAX_PROTOBUF_BYTES;
 use crate::proto::text::{self, Layout};
 use crate::proto::{GraphProto, Message, ModelProto, NodeProto, OperatorSetIdProto};
 use crate::signature::MAX_OPSET;
-use crate::{Error, FileError, external, file};
+use crate::{Error, FileError, calls, external, file};
 
 /// Reads a model with all of its weights, checked as by [`decode`].
 pub fn read(path: &Path) -> Result<ModelProto, FileError> {
@@ -61,6 +61,7 @@ pub fn decode(bytes: Bytes) -> Result<ModelProto, Error> {
         return Err(malformed!("`{name}` is used, but no node, input or initializer gives it"));
     }
     sort_nodes(&mut model.graph)?;
+    calls::check(&model)?;
     Ok(model)
 }
 
@@ -87,9 +88,6 @@ pub(crate) fn decode_message<M: Message + Default>(
 ) -> Result<M, Error> {
     if bytes.is_empty() {
         return Err(malformed!("the file is empty"));
-    }
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(malformed!("it is a Git LFS pointer, not the file itself; run `git lfs pull`"));
     }
     let decoded = M::decode(bytes.clone()).or_else(|error| {
         let escaped = error.to_string().contains("UTF-8").then(|| text::escaped(&bytes, layout));

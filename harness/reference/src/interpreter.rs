@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use opgauge_onnx::limits::MAX_NESTING;
 use opgauge_onnx::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
 use opgauge_onnx::signature::{self, MIN_OPSET, Signature};
 use opgauge_onnx::{Tensor, container, did_you_mean};
@@ -15,8 +16,6 @@ use crate::propagation::{Evaluation, quantized};
 use crate::value::Value;
 use crate::{Error, ErrorModel, choices, ops};
 
-/// Subgraphs and function calls inside one another.
-const MAX_NESTING: usize = 32;
 /// Loop trips and branches in one run of a model. Counting them together also limits nested loops.
 pub(crate) const MAX_SUBGRAPH_RUNS: u64 = 1 << 15;
 
@@ -27,8 +26,6 @@ pub(crate) struct Scope<'a> {
     evaluation: &'a Evaluation<'a>,
     opset: Option<i64>,
     depth: usize,
-    /// How many of the scopes around this one are function bodies, itself included.
-    calls: usize,
     outer: Option<&'a Scope<'a>>,
     values: HashMap<&'a str, Value>,
 }
@@ -47,7 +44,6 @@ pub(crate) fn run<'m>(
         evaluation,
         opset: model.opset(),
         depth: 0,
-        calls: 0,
         outer: None,
         values: HashMap::new(),
     };
@@ -64,8 +60,7 @@ pub(crate) fn with_call(
     let (model, errors, steady, reader) = Default::default();
     let (math, evaluation) = (&Math::new(&errors), &Evaluation::nominal(&steady, &reader));
     let (model, values) = (&model, HashMap::new());
-    let scope =
-        Scope { model, math, evaluation, opset: None, depth: 0, calls: 0, outer: None, values };
+    let scope = Scope { model, math, evaluation, opset: None, depth: 0, outer: None, values };
     let inputs = inputs.into_iter().map(|input| Some(Value::stored(input?, &errors)));
     work(&Call::new(node, signature, inputs.collect(), &scope)?)
 }
@@ -132,7 +127,6 @@ impl<'a> Scope<'a> {
             evaluation,
             opset,
             depth: self.depth + 1,
-            calls: self.calls + usize::from(outer.is_none()),
             outer,
             values: HashMap::new(),
         })
@@ -282,7 +276,6 @@ impl<'a> Scope<'a> {
         caller: &NodeProto,
         inputs: Vec<Option<Value>>,
     ) -> Result<Vec<Value>> {
-        require!(self.calls < self.model.functions.len(), "a function calls itself");
         require!(inputs.len() <= function.input.len(), "it has too many inputs");
         let names = function.input.iter().map(String::as_str);
         let given: Vec<_> =

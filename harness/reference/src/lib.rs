@@ -14,6 +14,7 @@ mod error;
 mod error_model;
 mod formula;
 mod interpreter;
+pub mod memory;
 mod ops;
 mod output;
 mod propagation;

@@ -15,7 +15,7 @@ use crate::boundary::Output;
 use crate::error::Result;
 use crate::readings::Reader;
 use crate::value::Value;
-use crate::{ErrorModel, Expected, interpreter, ops, output};
+use crate::{ErrorModel, Expected, interpreter, memory, ops, output};
 
 /// Reruns in each of the two groups.
 const RERUNS: usize = 8;
@@ -23,6 +23,8 @@ const RERUNS: usize = 8;
 const DEVIATIONS: f64 = 8.0;
 /// The same in mean deviations, of which a normal distribution's RMS is 1.25.
 const MEAN_DEVIATIONS: f64 = 10.0;
+/// For each element of an output: its spread in two groups, or that and its true value and bound.
+const OUTPUT_BYTES: usize = 24;
 
 /// The outputs of `model` under one reading, in the graph's order.
 pub(crate) fn outputs(
@@ -36,6 +38,7 @@ pub(crate) fn outputs(
     let nominal = Evaluation::nominal(&steady, reader);
     let flat = interpreter::run(model, inputs, &math, &nominal)?;
     let values: Vec<_> = flat.iter().map(|output| output.value.clone()).collect();
+    let _memory = memory::reserve(values.iter().map(Value::len).sum::<usize>() * OUTPUT_BYTES)?;
     let propagated = nominal.carried_error.into_inner();
     let requantized = nominal.carried_steps.into_inner();
     let mut spreads = vec![Vec::new(); values.len()];
@@ -46,7 +49,7 @@ pub(crate) fn outputs(
                 let flat = interpreter::run(model, inputs, &math, &evaluation)?;
                 Ok(flat.into_iter().map(|output| output.value).collect())
             };
-            let group = group_spreads(&values, requantized, rerun);
+            let group = group_spreads(&values, requantized, rerun)?;
             for (spread, group) in spreads.iter_mut().zip(group) {
                 spread.resize(group.len(), 0.0f64);
                 spread.iter_mut().zip(group).for_each(|(spread, new)| *spread = spread.max(new));
@@ -80,14 +83,17 @@ fn group_spreads(
     nominal: &[Value],
     requantized: bool,
     rerun: impl Fn(usize) -> Result<Vec<Value>>,
-) -> Vec<Vec<f64>> {
+) -> Result<Vec<Vec<f64>>> {
     let add = |spread: &mut f64, distance: f64| match requantized {
         true => *spread += MEAN_DEVIATIONS * distance / RERUNS as f64,
         false => *spread = norm(*spread, DEVIATIONS * distance / (RERUNS as f64).sqrt()),
     };
     let mut spreads: Vec<_> = nominal.iter().map(|value| vec![0.0; value.len()]).collect();
     for index in 0..RERUNS {
-        let outputs = rerun(index).unwrap_or_default();
+        let outputs = match rerun(index) {
+            Err(error) if memory::is_over_the_limit(&error) => return Err(error),
+            outputs => outputs.unwrap_or_default(),
+        };
         for (position, (value, spreads)) in nominal.iter().zip(&mut spreads).enumerate() {
             let Some(other) = outputs.get(position).filter(|other| other.shape() == value.shape())
             else {
@@ -102,7 +108,7 @@ fn group_spreads(
             }
         }
     }
-    spreads
+    Ok(spreads)
 }
 
 /// How far a rerun's candidates for an element are from the true ones.

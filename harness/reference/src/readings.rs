@@ -56,6 +56,7 @@ impl Readings {
         inputs: &[(String, Tensor)],
         errors: &ErrorModel,
     ) -> Result<(Vec<Expected>, Self)> {
+        opgauge_onnx::calls::check(model)?;
         let mut readings = Self::default();
         let outputs = match readings.under(Reading::default(), model, inputs, errors, &[]) {
             Err(invalid @ Error::Invalid(_)) => match readings.next(model, inputs, errors, &[]) {

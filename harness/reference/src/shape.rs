@@ -2,18 +2,23 @@
 
 use std::collections::BTreeSet;
 
+pub(crate) use opgauge_onnx::shape::{advance, broadcast_offset, offset, strides, unravel};
+
+use crate::arithmetic::Num;
 use crate::error::{Result, covers, invalid, require};
+use crate::memory;
 
 /// Elements of one tensor that the reference computes, at 24 bytes each.
 pub(crate) const MAX_COMPUTED_ELEMENTS: usize = 1 << 27;
 
-/// The number of elements of a tensor about to be computed, if that is within the limit.
+/// The number of elements of a tensor about to be computed, if that is within the limits.
 pub(crate) fn checked_count(shape: &[usize]) -> Result<usize> {
     let count = opgauge_onnx::element_count(shape)?;
     covers!(
         count <= MAX_COMPUTED_ELEMENTS,
         "a result of shape {shape:?} is over the limit of {MAX_COMPUTED_ELEMENTS} computed elements"
     );
+    memory::make_room(count * size_of::<Num>())?;
     Ok(count)
 }
 
@@ -61,38 +66,6 @@ pub(crate) fn without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
     (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
 }
 
-/// Row-major strides.
-pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
-}
-
-/// The row-major offset of an index.
-#[inline]
-pub(crate) fn offset(shape: &[usize], index: &[usize]) -> usize {
-    shape.iter().zip(index).fold(0, |offset, (dim, i)| offset * dim + i)
-}
-
-/// The index at a row-major offset.
-pub(crate) fn unravel(shape: &[usize], mut offset: usize) -> Vec<usize> {
-    let mut index = vec![0; shape.len()];
-    for (i, &dim) in index.iter_mut().zip(shape).rev() {
-        (*i, offset) = (offset % dim.max(1), offset / dim.max(1));
-    }
-    index
-}
-
-/// Moves to the next index in row-major order, wrapping after the last.
-#[inline]
-pub(crate) fn advance(shape: &[usize], index: &mut [usize]) {
-    for (i, &dim) in index.iter_mut().zip(shape).rev() {
-        *i += 1;
-        if *i < dim {
-            return;
-        }
-        *i = 0;
-    }
-}
-
 /// Every index of a shape, in row-major order.
 pub(crate) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> + use<> {
     let shape = shape.to_vec();
@@ -101,26 +74,8 @@ pub(crate) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> + use
 
 /// The shape that all of `shapes` broadcast to.
 pub(crate) fn broadcast(shapes: &[&[usize]]) -> Result<Vec<usize>> {
-    let mut result = vec![1; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
-    for shape in shapes {
-        for (size, &dim) in result.iter_mut().rev().zip(shape.iter().rev()) {
-            require!(dim == 1 || *size == 1 || dim == *size, "shapes {shapes:?} do not broadcast");
-            if dim != 1 {
-                *size = dim;
-            }
-        }
-    }
-    Ok(result)
-}
-
-/// The offset in a tensor of `shape` for an index into a shape that it broadcasts to.
-#[inline]
-pub(crate) fn broadcast_offset(shape: &[usize], index: &[usize]) -> usize {
-    let trailing = &index[index.len() - shape.len()..];
-    shape
-        .iter()
-        .zip(trailing)
-        .fold(0, |offset, (&dim, &i)| if dim == 1 { offset } else { offset * dim + i })
+    let result = opgauge_onnx::shape::broadcast(shapes);
+    result.ok_or_else(|| invalid!("shapes {shapes:?} do not broadcast"))
 }
 
 /// The offsets of a broadcast operand, in the result's order, where its own axes lie together:

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use crate::arithmetic::{Choice, Num, Working};
 use crate::error::{Result, covers, invalid, require};
+use crate::memory::{self, Reservation};
 use crate::{ErrorModel, shape};
 
 /// Elements that one thread computes at a time.
@@ -24,6 +25,8 @@ pub(crate) struct Value {
     choices: Option<Arc<Choices>>,
     /// The bounds are whole steps of a quantiser, which a backend's value is seldom off by.
     in_steps: bool,
+    /// Counts the store against the case's memory, if the reference made it.
+    _memory: Reservation,
 }
 
 /// By row-major offset, in order.
@@ -95,7 +98,14 @@ impl Value {
     }
 
     fn of(dtype: DType, shape: Vec<usize>, store: Store) -> Self {
-        Self { dtype, shape, store, choices: None, in_steps: false }
+        Self {
+            dtype,
+            shape,
+            store,
+            choices: None,
+            in_steps: false,
+            _memory: Reservation::default(),
+        }
     }
 
     /// A container of tensors of `dtype`. Only kernels whose signature allows one are given it, and
@@ -128,7 +138,8 @@ impl Value {
             "{} elements do not make {shape:?}",
             elements.len()
         );
-        Ok(Self::of(dtype, shape.to_vec(), Store::Computed(elements.into())))
+        let _memory = memory::reserve(size_of_val(&elements[..]))?;
+        Ok(Self { _memory, ..Self::of(dtype, shape.to_vec(), Store::Computed(elements.into())) })
     }
 
     /// From each element's index. Here and below, an element is a [`Num`] or a [`Choice`].
@@ -327,6 +338,7 @@ impl Value {
             count if count <= self.len() => count,
             _ => shape::checked_count(shape)?,
         };
+        let _memory = memory::reserve(count * self.dtype.size())?;
         let mut index = vec![0; shape.len()];
         let bits = (0..count).map(|_| {
             let bits = tensor.bits(source(&index));
@@ -334,7 +346,7 @@ impl Value {
             bits
         });
         let store = Store::Stored(Tensor::from_bits(self.dtype, shape.to_vec(), bits)?, working);
-        Ok(Self::of(self.dtype, shape.to_vec(), store))
+        Ok(Self { _memory, ..Self::of(self.dtype, shape.to_vec(), store) })
     }
 
     /// `length` slices along `axis`, each from the position that `source` gives its own.
@@ -358,12 +370,10 @@ impl Value {
             return Ok(self.clone());
         }
         if let Store::Stored(tensor, working) = &self.store {
+            let _memory = memory::reserve(tensor.bytes().len())?;
             let moved = tensor.reshape(self.shape.clone())?.transpose(order)?;
-            return Ok(Self::of(
-                self.dtype,
-                moved.shape().to_vec(),
-                Store::Stored(moved, *working),
-            ));
+            let (shape, store) = (moved.shape().to_vec(), Store::Stored(moved, *working));
+            return Ok(Self { _memory, ..Self::of(self.dtype, shape, store) });
         }
         let strides = shape::strides(&self.shape);
         let shape: Vec<_> = order.iter().map(|&axis| self.shape[axis]).collect();

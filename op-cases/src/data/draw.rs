@@ -6,9 +6,9 @@ use opgauge_onnx::{DType, Scalar};
 
 use super::Random;
 use super::limits::{self, Interval, Limits};
+use crate::build_error::BuildError;
 use crate::format::number::{self, apply};
 use crate::format::tree::{Item, Value};
-use crate::hindrance::Hindrance;
 
 const ONE: Scalar = Scalar::Int(1);
 
@@ -60,13 +60,13 @@ pub(super) struct Target {
 }
 
 impl Target {
-    fn unfit(&self, item: &Item) -> Hindrance {
+    fn unfit(&self, item: &Item) -> BuildError {
         let message = format!("{} holds nothing of `{item}` in this input's domain", self.dtype);
-        Hindrance::Absent(item.place.mistake(message))
+        BuildError::Absent(item.place.mistake(message))
     }
 
     /// The part of `wanted` that there is room for. A float interval must not shrink to a point.
-    fn fit(&self, wanted: Interval, item: &Item) -> Result<Interval, Hindrance> {
+    fn fit(&self, wanted: Interval, item: &Item) -> Result<Interval, BuildError> {
         let fitted = wanted.meet(self.room);
         let is_point = |Interval(low, high)| limits::compare(low, high).is_eq();
         let has_shrunk = self.dtype.is_float() && is_point(fitted) && !is_point(wanted);
@@ -74,7 +74,7 @@ impl Target {
         if fitted.is_empty() || has_shrunk { Err(self.unfit(item)) } else { Ok(fitted) }
     }
 
-    fn interval(&self, item: &Item) -> Result<Interval, Hindrance> {
+    fn interval(&self, item: &Item) -> Result<Interval, BuildError> {
         let (low, high) = number::pair(item, self.dtype)?;
         let is_literal = item.one_or_many().iter().all(|end| !matches!(end.value, Value::Text(_)));
         if is_literal && Interval(low, high).is_empty() {
@@ -84,7 +84,7 @@ impl Target {
     }
 
     /// The steps from the lower limit of `wanted` that there is room for.
-    fn grid(&self, wanted: Interval, step: Scalar, item: &Item) -> Result<Grid, Hindrance> {
+    fn grid(&self, wanted: Interval, step: Scalar, item: &Item) -> Result<Grid, BuildError> {
         let fitted = self.fit(wanted, item)?;
         if step.to_f64() <= 0.0 {
             return Err(item.place.mistake("only `range` takes a negative `step`").into());
@@ -104,16 +104,16 @@ impl Target {
         Ok(Grid { start: grid.at(first as u128), count: count as u128, ..grid })
     }
 
-    fn exact(&self, item: &Item) -> Result<Scalar, Hindrance> {
+    fn exact(&self, item: &Item) -> Result<Scalar, BuildError> {
         let value = number::evaluate(item, self.dtype)?;
         if limits::holds(self.dtype, value) {
             return Ok(value);
         }
-        Err(Hindrance::Absent(item.place.mistake(format!("{} cannot hold {item}", self.dtype))))
+        Err(BuildError::Absent(item.place.mistake(format!("{} cannot hold {item}", self.dtype))))
     }
 
     /// Those of the listed values that the type and the domain have room for.
-    fn fitting(&self, list: &Item) -> Result<Vec<Scalar>, Hindrance> {
+    fn fitting(&self, list: &Item) -> Result<Vec<Scalar>, BuildError> {
         let mut values = Vec::new();
         for item in list.list()? {
             let value = number::evaluate(item, self.dtype)?;
@@ -127,7 +127,7 @@ impl Target {
         if values.is_empty() { Err(self.unfit(list)) } else { Ok(values) }
     }
 
-    fn range(&self, item: &Item) -> Result<Draw, Hindrance> {
+    fn range(&self, item: &Item) -> Result<Draw, BuildError> {
         let (start, stop) = number::pair(item, self.dtype)?;
         let mut grid = Grid { start, step: self.step.unwrap_or(ONE), count: 0 };
         grid.count = grid.steps_to(stop, f64::ceil).max(0) as u128;
@@ -135,13 +135,13 @@ impl Target {
         let mut values = ends.map(|at| grid.at(at));
         match values.find(|&value| !limits::holds(self.dtype, value)) {
             None => Ok(Draw::Range(grid)),
-            Some(value) => Err(Hindrance::Absent(
+            Some(value) => Err(BuildError::Absent(
                 item.place.mistake(format!("{} cannot hold {value}", self.dtype)),
             )),
         }
     }
 
-    fn magnitudes(&self, item: &Item) -> Result<Draw, Hindrance> {
+    fn magnitudes(&self, item: &Item) -> Result<Draw, BuildError> {
         let limits = Limits::of(self.dtype);
         let Interval(low, high) =
             self.interval(item)?.meet(Interval(limits.min_subnormal, limits.max));
@@ -157,14 +157,14 @@ impl Target {
 
 impl Draw {
     /// Signed values that f16 and bf16 hold exactly.
-    pub fn ordinary(target: &Target, item: &Item) -> Result<Self, Hindrance> {
+    pub fn ordinary(target: &Target, item: &Item) -> Result<Self, BuildError> {
         let (reach, step) = if target.dtype.is_float() { (4, 1.0 / 64.0) } else { (100, 1.0) };
         let wanted = Interval(Scalar::Int(-reach), Scalar::Int(reach));
         target.grid(wanted, target.step.unwrap_or(Scalar::Float(step)), item).map(Self::OnGrid)
     }
 
     /// Explicit values, which may be nested lists, with their shape.
-    pub fn explicit(target: &Target, item: &Item) -> Result<(Self, Vec<usize>), Hindrance> {
+    pub fn explicit(target: &Target, item: &Item) -> Result<(Self, Vec<usize>), BuildError> {
         let (mut level, mut shape) = (vec![item], Vec::new());
         while let Some(Value::List(first)) = level.first().map(|item| &item.value) {
             shape.push(first.len());
@@ -182,7 +182,7 @@ impl Draw {
     }
 
     /// The draw under one of `DRAW_KEYS`, other than those with explicit values.
-    pub fn read(target: &Target, key: &str, item: &Item) -> Result<Self, Hindrance> {
+    pub fn read(target: &Target, key: &str, item: &Item) -> Result<Self, BuildError> {
         let step = target.step.unwrap_or(ONE);
         Ok(match key {
             "edges" => Self::Cycle(target.fitting(item)?),
@@ -212,7 +212,7 @@ impl Draw {
             _ if !item.flag()? => return Err(item.expected("true").into()),
             _ if target.dtype.bits() > 16 => {
                 let message = format!("{} has too many values to try them all", target.dtype);
-                return Err(Hindrance::Absent(item.place.mistake(message)));
+                return Err(BuildError::Absent(item.place.mistake(message)));
             }
             _ => Self::Exhaustive,
         })

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use opgauge_onnx::DType;
+use opgauge_onnx::shape::advance;
 
 use super::limits;
+use crate::build_error::BuildError;
 use crate::format::input::PUT_KEYS;
 use crate::format::number;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Value};
-use crate::hindrance::Hindrance;
 
 pub(super) struct Put {
     /// Ranges of the leading axes.
@@ -20,7 +21,7 @@ pub(super) struct Put {
 }
 
 impl Put {
-    pub fn read(item: &Item, dtype: DType, shape: &[usize]) -> Result<Self, Hindrance> {
+    pub fn read(item: &Item, dtype: DType, shape: &[usize]) -> Result<Self, BuildError> {
         let table = item.fields(&[PUT_KEYS])?;
         let value =
             table.get("value").ok_or_else(|| item.place.mistake("`put` needs a `value`"))?;
@@ -36,7 +37,7 @@ impl Put {
         let at = at.collect::<Result<_, _>>()?;
         let scalar = number::evaluate(value, dtype)?;
         if !limits::holds(dtype, scalar) {
-            return Err(Hindrance::Absent(
+            return Err(BuildError::Absent(
                 value.place.mistake(format!("{dtype} cannot hold {value}")),
             ));
         }
@@ -45,11 +46,7 @@ impl Put {
 
     pub fn apply(&self, bits: &mut [u64], shape: &[usize]) {
         let mut index = vec![0; shape.len()];
-        for (offset, element) in bits.iter_mut().enumerate() {
-            let mut rest = offset;
-            for (position, &size) in index.iter_mut().zip(shape).rev() {
-                (*position, rest) = (rest % size, rest / size);
-            }
+        for element in bits {
             let is_above = match (self.above, &index[..]) {
                 (Some(diagonal), &[.., row, column]) => column as i64 - row as i64 > diagonal,
                 _ => true,
@@ -57,6 +54,7 @@ impl Put {
             if is_above && self.at.iter().zip(&index).all(|(range, at)| range.contains(at)) {
                 *element = self.bits;
             }
+            advance(shape, &mut index);
         }
     }
 }

@@ -7,14 +7,14 @@ use super::draw::{Draw, Target};
 use super::limits::{self, Interval, Limits};
 use super::put::Put;
 use super::{Random, words};
+use crate::build_error::BuildError;
 use crate::format::input::{DRAW_KEYS, INPUT_KEYS};
 use crate::format::number;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Table, Value};
-use crate::hindrance::Hindrance;
 
 /// The most elements that the tensors of one case may have together.
-pub(crate) const MAX_ELEMENTS: usize = 1 << 25;
+pub(crate) const MAX_ELEMENTS: usize = 20_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
@@ -38,7 +38,7 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     /// Reads a table of input keys, or a literal number or list. The table's own `domain` wins.
-    pub fn read(item: &Item, dtype: DType, domain: Option<&Item>) -> Result<Self, Hindrance> {
+    pub fn read(item: &Item, dtype: DType, domain: Option<&Item>) -> Result<Self, BuildError> {
         if dtype == DType::String {
             return Ok(Self { dtype, ..Self::read(&words::as_handles(item)?, DType::U64, None)? });
         }

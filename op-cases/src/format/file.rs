@@ -66,7 +66,7 @@ impl Reader {
                 specs.push(Spec::read(&group, merged, owner)?);
             }
             if specs.len() > MAX_SPECS {
-                let message = format!("this file has more than {MAX_SPECS} variants");
+                let message = format!("this file has more than the limit of {MAX_SPECS} variants");
                 return Err(case.place.mistake(message));
             }
         }

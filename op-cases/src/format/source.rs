@@ -7,6 +7,9 @@ use miette::NamedSource;
 
 use crate::error::{Error, FileError};
 
+/// Bytes of a line. A longer one would flood the terminal, and miette panics past column 65,535.
+const LONGEST_QUOTED: usize = 2000;
+
 /// The text of one case file.
 #[derive(Debug)]
 pub(crate) struct Source {
@@ -72,12 +75,15 @@ impl Mistake {
 impl From<Mistake> for Error {
     fn from(Mistake { place: Place { source, span }, message, help }: Mistake) -> Self {
         let line = 1 + source.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let spanned = source.text.get(span.clone()).map_or(1, |text| text.lines().count());
+        let mut around = source.text.lines().skip(line.saturating_sub(2)).take(spanned + 3);
+        let is_quotable = around.all(|line| line.len() <= LONGEST_QUOTED);
         Error::File(Box::new(FileError {
             file: source.name.clone(),
             line,
             message,
             help,
-            text: NamedSource::new(&source.name, source.text.clone()),
+            text: is_quotable.then(|| NamedSource::new(&source.name, source.text.clone())),
             span: span.into(),
         }))
     }

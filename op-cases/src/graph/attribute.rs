@@ -7,9 +7,9 @@ use opgauge_onnx::{DType, Tensor};
 
 use super::Builder;
 use super::value::Description;
+use crate::build_error::BuildError;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Value};
-use crate::hindrance::Hindrance;
 
 impl Builder<'_> {
     /// `key` keys the data, should the value be a drawn tensor.
@@ -19,7 +19,7 @@ impl Builder<'_> {
         kind: AttributeKind,
         item: &Item,
         key: String,
-    ) -> Result<AttributeProto, Hindrance> {
+    ) -> Result<AttributeProto, BuildError> {
         if let Some(outer) = item.text().ok().and_then(|text| text.strip_prefix('@')) {
             return Ok(self.forward(name, kind, outer, &item.place)?);
         }
@@ -76,10 +76,10 @@ impl Builder<'_> {
     }
 
     /// The numbers of an attribute. Without data, zeros stand in for up to two of them.
-    fn numbers(&mut self, described: &Description, dtype: DType) -> Result<Tensor, Hindrance> {
+    fn numbers(&mut self, described: &Description, dtype: DType) -> Result<Tensor, BuildError> {
         let independent = self.independent;
         let (recipe, tensor) = self.tensor(described, dtype).map_err(|fault| match fault {
-            Hindrance::Absent(mistake) | Hindrance::Invalid(mistake) => mistake,
+            BuildError::Absent(mistake) | BuildError::Invalid(mistake) => mistake,
         })?;
         self.independent = independent;
         Ok(tensor.unwrap_or_else(|| Tensor::vector(dtype, vec![0; recipe.elements().min(2)])))

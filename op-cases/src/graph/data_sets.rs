@@ -4,10 +4,10 @@ use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::{Dimension, GraphProto, ValueInfoProto};
 
 use super::Builder;
+use crate::build_error::BuildError;
 use crate::format::number;
 use crate::format::spec::{Owner, Spec};
 use crate::format::tree::{Entry, Item};
-use crate::hindrance::Hindrance;
 
 impl Builder<'_> {
     /// Records something that the model holds, and that must so be the same for every data set.
@@ -19,7 +19,7 @@ impl Builder<'_> {
 }
 
 /// Only the sizes and values of graph inputs may change from one data set to the next.
-pub(super) fn check_same_model(first: &Builder, later: &Builder) -> Result<(), Hindrance> {
+pub(super) fn check_same_model(first: &Builder, later: &Builder) -> Result<(), BuildError> {
     let (ours, theirs) = (&first.outline, &later.outline);
     let changed = ours.stored.iter().zip(&theirs.stored).find(|(ours, theirs)| ours != theirs);
     let same_functions =
@@ -37,8 +37,8 @@ pub(super) fn check_same_model(first: &Builder, later: &Builder) -> Result<(), H
         None => return Ok(()),
     };
     Err(match first.spec.owner {
-        Owner::File => Hindrance::Invalid(mistake),
-        Owner::Class => Hindrance::Absent(mistake),
+        Owner::File => BuildError::Invalid(mistake),
+        Owner::Class => BuildError::Absent(mistake),
     })
 }
 

@@ -16,11 +16,11 @@ use opgauge_onnx::{DType, Tensor, signature};
 
 use self::subgraph::{Function, LOCAL_DOMAIN};
 use self::value::Value;
+use crate::build_error::BuildError;
 use crate::format::line::Node;
 use crate::format::source::Mistake;
 use crate::format::spec::{Body, Spec};
 use crate::format::tree::Item;
-use crate::hindrance::Hindrance;
 
 /// One expansion of a spec.
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ pub(crate) struct Assembly {
 }
 
 /// Checks an expansion, drawing no data.
-pub(crate) fn outline(spec: &Spec, expansion: &Expansion) -> Result<Outline, Hindrance> {
+pub(crate) fn outline(spec: &Spec, expansion: &Expansion) -> Result<Outline, BuildError> {
     let mut first = Builder::run(spec, expansion, None)?;
     for later in &spec.later {
         let later = Builder::run(later, expansion, None)?;
@@ -77,7 +77,7 @@ pub(crate) fn assemble(
     spec: &Spec,
     expansion: &Expansion,
     set: u64,
-) -> Result<Assembly, Hindrance> {
+) -> Result<Assembly, BuildError> {
     let builder = Builder::run(spec, expansion, Some(set))?;
     let mut model = ModelProto::new(builder.graph, expansion.opset);
     if !builder.functions.is_empty() {
@@ -121,7 +121,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn run(spec: &'a Spec, expansion: &'a Expansion, set: Option<u64>) -> Result<Self, Hindrance> {
+    fn run(spec: &'a Spec, expansion: &'a Expansion, set: Option<u64>) -> Result<Self, BuildError> {
         let mut builder = Self {
             spec,
             expansion,
@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
         Ok(builder)
     }
 
-    fn lines(&mut self, lines: &[Node], nodes: &mut Vec<NodeProto>) -> Result<(), Hindrance> {
+    fn lines(&mut self, lines: &[Node], nodes: &mut Vec<NodeProto>) -> Result<(), BuildError> {
         lines.iter().try_for_each(|line| self.line(line, nodes))
     }
 
@@ -197,14 +197,14 @@ impl<'a> Builder<'a> {
     }
 
     /// A fault with a type that the case is multiplied by only means that this expansion does not exist.
-    fn type_hindrance(&self, dtype: DType, mistake: Mistake) -> Hindrance {
+    fn type_error(&self, dtype: DType, mistake: Mistake) -> BuildError {
         let mut variables = self.spec.types.iter().zip(&self.expansion.types);
         if dtype == self.expansion.dtype
             || variables.any(|(v, &chosen)| v.labelled && chosen == dtype)
         {
-            Hindrance::Absent(mistake)
+            BuildError::Absent(mistake)
         } else {
-            Hindrance::Invalid(mistake)
+            BuildError::Invalid(mistake)
         }
     }
 }

@@ -9,10 +9,10 @@ use super::draft::{
     Draft, check_complete, chosen_outputs, input_position, is_same, names, numbered, supply_implied,
 };
 use super::value::{Description, Operand};
+use crate::build_error::BuildError;
 use crate::format::line::Node;
 use crate::format::source::{Mistake, Place};
 use crate::format::tree::{Entry, Item, OMIT, Value};
-use crate::hindrance::Hindrance;
 
 const MAX_NODES: usize = 10_000;
 
@@ -23,7 +23,7 @@ impl<'a> Builder<'a> {
         op: &str,
         attrs: &'a [Entry],
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), BuildError> {
         let spec = self.spec;
         let mut draft = self.draft(op, &spec.place, String::new())?;
         let version = draft.version;
@@ -61,8 +61,8 @@ impl<'a> Builder<'a> {
         &mut self,
         line: &Node,
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Hindrance> {
-        if self.node_count > MAX_NODES {
+    ) -> Result<(), BuildError> {
+        if self.node_count >= MAX_NODES {
             return Err(line
                 .place
                 .mistake(format!("a case is limited to {MAX_NODES} nodes"))
@@ -105,7 +105,7 @@ impl<'a> Builder<'a> {
         name: &str,
         place: &Place,
         item: &'i Item,
-    ) -> Result<(), Hindrance>
+    ) -> Result<(), BuildError>
     where
         'a: 'i,
     {
@@ -146,7 +146,7 @@ impl<'a> Builder<'a> {
         draft: &mut Draft,
         formal: &'static Parameter,
         dtype: DType,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), BuildError> {
         let Draft { version, place, .. } = *draft;
         let (op, name) = (&version.op, &formal.name);
         if !version.takes(formal, None, dtype) {
@@ -155,7 +155,7 @@ impl<'a> Builder<'a> {
                 self.expansion.opset
             );
             let mistake = place.mistake(message).help("change the type, or narrow `opsets`");
-            return Err(self.type_hindrance(dtype, mistake));
+            return Err(self.type_error(dtype, mistake));
         }
         match draft.dtype_of(formal) {
             Some(other) if other != dtype => {
@@ -194,7 +194,7 @@ impl<'a> Builder<'a> {
         mut draft: Draft,
         outputs: &[String],
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), BuildError> {
         let (version, place) = (draft.version, draft.place);
         let op = version.op.as_str();
         let is_first = nodes.is_empty() && self.nesting.is_empty();
@@ -255,10 +255,10 @@ impl<'a> Builder<'a> {
         &self,
         dtype: Option<DType>,
         place: &Place,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), BuildError> {
         match dtype.filter(|&dtype| dtype != self.expansion.dtype) {
             Some(dtype) => {
-                Err(Hindrance::Absent(place.mistake(format!("the first input is {dtype}"))))
+                Err(BuildError::Absent(place.mistake(format!("the first input is {dtype}"))))
             }
             None => Ok(()),
         }

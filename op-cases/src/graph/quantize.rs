@@ -7,10 +7,10 @@ use opgauge_onnx::{DType, Tensor};
 
 use super::Builder;
 use super::operators::QUANTIZERS;
+use crate::build_error::BuildError;
 use crate::format::number;
 use crate::format::source::Mistake;
 use crate::format::tree::{Item, Value};
-use crate::hindrance::Hindrance;
 
 /// Operators whose third input is a bias on the scale of the first two's product.
 const BIASED: [&str; 3] = ["Conv", "ConvTranspose", "Gemm"];
@@ -75,7 +75,7 @@ fn extent(tensor: &Tensor) -> (f64, f64) {
 type Ranges = HashMap<String, Option<(f64, f64)>>;
 
 impl Builder<'_> {
-    pub(super) fn quantize(&mut self, dtype: DType, item: &Item) -> Result<(), Hindrance> {
+    pub(super) fn quantize(&mut self, dtype: DType, item: &Item) -> Result<(), BuildError> {
         if !self.has_f32_input {
             return Err(item.place.mistake("a quantised form needs an f32 graph input").into());
         }

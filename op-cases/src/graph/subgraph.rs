@@ -8,12 +8,12 @@ use opgauge_onnx::proto::{
 use opgauge_onnx::{Container, DType};
 
 use super::Builder;
+use crate::build_error::BuildError;
 use crate::format::line::{self, Node};
 use crate::format::number;
 use crate::format::source::{Mistake, Place};
 use crate::format::spec::Subgraph;
 use crate::format::tree::{Item, OMIT, Value};
-use crate::hindrance::Hindrance;
 
 pub(super) const LOCAL_DOMAIN: &str = "local";
 const MAX_NESTING: usize = 8;
@@ -58,7 +58,7 @@ impl Builder<'_> {
     }
 
     /// The graph that an attribute names.
-    pub(super) fn subgraph(&mut self, item: &Item) -> Result<GraphProto, Hindrance> {
+    pub(super) fn subgraph(&mut self, item: &Item) -> Result<GraphProto, BuildError> {
         let (name, graphs) = (item.text()?, &self.spec.graphs);
         let found = graphs.iter().find(|graph| &*graph.name == name);
         let graph = found
@@ -74,7 +74,7 @@ impl Builder<'_> {
         function: &Subgraph,
         line: &Node,
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), BuildError> {
         let (inputs, outputs) = (function.inputs.len(), function.outputs.len());
         if line.operands.len() != inputs || line.outputs.len() != outputs {
             let message = format!("{} takes {inputs} inputs and gives {outputs} outputs", line.op);
@@ -129,7 +129,7 @@ impl Builder<'_> {
         &mut self,
         function: &Subgraph,
         dtypes: &[Option<DType>],
-    ) -> Result<usize, Hindrance> {
+    ) -> Result<usize, BuildError> {
         self.enter(function, Some(Vec::new()))?;
         let body = self.body(function, dtypes)?;
         let attributes = self.leave().unwrap_or_default();
@@ -154,7 +154,10 @@ impl Builder<'_> {
         attributes: Option<Vec<(String, AttributeKind)>>,
     ) -> Result<(), Mistake> {
         if self.nesting.len() == MAX_NESTING {
-            let message = format!("`{}` contains itself, or is nested too deeply", graph.name);
+            let message = format!(
+                "`{}` contains itself, or is nested beyond the limit of {MAX_NESTING}",
+                graph.name
+            );
             return Err(graph.place.mistake(message));
         }
         self.nesting.push(Nest {
@@ -176,7 +179,7 @@ impl Builder<'_> {
         &mut self,
         graph: &Subgraph,
         passed: &[Option<DType>],
-    ) -> Result<GraphProto, Hindrance> {
+    ) -> Result<GraphProto, BuildError> {
         let mut proto = GraphProto { name: graph.name.to_string(), ..GraphProto::default() };
         for (position, item) in graph.inputs.iter().enumerate() {
             let mut declared = self.declared(item.text()?, item)?;

@@ -4,13 +4,13 @@ use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto, ValueInfoProto
 use opgauge_onnx::{DType, Tensor};
 
 use super::{Builder, Flavour};
+use crate::build_error::BuildError;
 use crate::data::{MAX_ELEMENTS, Random, Recipe};
 use crate::format::input::Form;
 use crate::format::source::{Mistake, Place};
 use crate::format::spec::Owner;
 use crate::format::tree::{self, Item, OMIT};
 use crate::format::{line, number};
-use crate::hindrance::Hindrance;
 
 #[derive(Clone)]
 pub(super) struct Value {
@@ -123,10 +123,10 @@ impl<'a> Builder<'a> {
         &mut self,
         described: &Description,
         dtype: DType,
-    ) -> Result<(Recipe, Option<Tensor>), Hindrance> {
+    ) -> Result<(Recipe, Option<Tensor>), BuildError> {
         let Description { item, key, .. } = described;
         let recipe = match Recipe::read(item, dtype, self.domain(described)) {
-            Err(Hindrance::Absent(mistake)) => return Err(self.type_hindrance(dtype, mistake)),
+            Err(BuildError::Absent(mistake)) => return Err(self.type_error(dtype, mistake)),
             other => other?,
         };
         self.outline.elements += recipe.elements();
@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
         dtype: DType,
         name: String,
         nodes: &mut Vec<NodeProto>,
-    ) -> Result<Value, Hindrance> {
+    ) -> Result<Value, BuildError> {
         let described = match operand {
             Operand::Known(value) => return Ok(value),
             Operand::Described(described) => described,

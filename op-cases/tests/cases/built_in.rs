@@ -34,6 +34,7 @@ fn every_built_in_file_is_valid_is_called_after_its_ids_and_says_why() {
 fn every_example_in_the_manual_is_valid() {
     let manual = fs::read_to_string(in_crate("../docs/cases.md")).unwrap();
     let examples = manual.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let examples = examples.map(|block| block.split_once('\n').unwrap().1);
     let cases: Vec<_> = examples.flat_map(|text| read(text).unwrap()).collect();
     let quoted = "MaxPool/11/f32/windows,values,c=3,ceil_mode=1,strides=2_3,pads=uneven";
     assert!(manual.contains(quoted) && ids(&cases).contains(&quoted), "{:#?}", ids(&cases));

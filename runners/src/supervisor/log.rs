@@ -47,3 +47,12 @@ impl Log {
         crate::patterns::plain(&String::from_utf8_lossy(&bytes))
     }
 }
+
+#[test]
+fn a_log_is_whole_up_to_its_limit() {
+    let mut log = Log::default();
+    log.push(&vec![b'a'; 4 << 20]);
+    assert!(!log.text().contains("left out"));
+    log.push(b"a");
+    assert!(log.text().contains("[1 bytes left out]"));
+}

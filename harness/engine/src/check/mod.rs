@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opgauge_cases::Case;
+use opgauge_reference::memory::{self, MAX_CASE_BYTES, Meter};
 use opgauge_results::{CaseResult, Status, Timings};
 use opgauge_runners::{Job, Outcome};
 
@@ -23,6 +24,9 @@ use crate::turns::Turns;
 use crate::{CaseError, Rule, Target, experiments};
 pub use prepare::{Check, Expect, Obstacle};
 pub use reruns::Reruns;
+
+/// For each element of a case's inputs and weights: itself, and its copy on the way to a backend.
+const DATA_BYTES: usize = 16;
 
 /// How cases are checked.
 #[derive(Clone)]
@@ -75,6 +79,9 @@ pub fn check(
     targets: &[&Target],
     settings: &Settings,
 ) -> Result<Vec<Checked>, CaseError> {
+    let _meter = Meter::open();
+    // A folder's own files may be of any size, so they make a case wait but never refuse it.
+    let _data = memory::reserve(case.elements().saturating_mul(DATA_BYTES).min(MAX_CASE_BYTES / 8));
     let clock = Instant::now();
     let built = match case.build() {
         Ok(built) => built,

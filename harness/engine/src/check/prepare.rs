@@ -4,16 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opgauge_cases::{Built, Case};
-use opgauge_judge::Expected;
+use opgauge_judge::{Expected, Measured};
 use opgauge_onnx::proto::{ModelProto, ValueInfoProto};
 use opgauge_onnx::{Tensor, container};
 use opgauge_reference::Readings;
+use opgauge_reference::memory::{self, Reservation};
 use opgauge_results::CaseResult;
 use opgauge_runners::Inputs;
 
 use super::describe::describe;
 use super::readings::OtherReadings;
 use crate::{CaseError, Profile, Rule};
+
+/// For each element of an output: its true value and bound, the answer, and how that measures up.
+const OUTPUT_BYTES: usize = 24 + size_of::<Measured>();
 
 /// Where a case's expected outputs come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +63,7 @@ pub struct Check {
     expected: Vec<Vec<Expected>>,
     rule: Rule,
     independent: bool,
+    _memory: Reservation,
 }
 
 impl Check {
@@ -102,6 +107,8 @@ impl Check {
             }
             (computed, _) => computed?,
         };
+        let _memory = room_to_judge(expected.iter().flatten())
+            .map_err(|it| Obstacle::Limit(it.to_string()))?;
         let model = declare_outputs(&built.model, &expected);
         let (case, preparing) = (case.clone(), clock.elapsed());
         let other_readings = other_readings.map(Arc::new);
@@ -116,6 +123,7 @@ impl Check {
             expected,
             rule,
             independent,
+            _memory,
         })
     }
 
@@ -190,7 +198,12 @@ fn from_reference(
     rule: &Rule,
 ) -> Result<(Vec<Vec<Expected>>, Option<OtherReadings>), Obstacle> {
     let errors = rule.error_model(built.independent);
-    let sets = inputs.iter().map(|inputs| Readings::first(&built.model, inputs, &errors));
+    let mut so_far = Vec::new();
+    let sets = inputs.iter().map(|inputs| {
+        let (outputs, left) = Readings::first(&built.model, inputs, &errors)?;
+        so_far.push(room_to_judge(&outputs)?);
+        Ok::<_, opgauge_reference::Error>((outputs, left))
+    });
     let (expected, left): (_, Vec<Readings>) = sets.collect::<Result<_, _>>().map_err(|error| {
         let (case, cause) = (case.id().to_owned(), error.to_string());
         match error {
@@ -205,6 +218,12 @@ fn from_reference(
     })?;
     let has_others = !left.iter().all(Readings::is_empty);
     Ok((expected, has_others.then(|| OtherReadings { model: built.model.clone(), errors, left })))
+}
+
+fn room_to_judge<'a>(
+    outputs: impl IntoIterator<Item = &'a Expected>,
+) -> Result<Reservation, opgauge_reference::Error> {
+    memory::reserve(outputs.into_iter().map(Expected::len).sum::<usize>() * OUTPUT_BYTES)
 }
 
 fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use opgauge_judge::Comparison;
-use opgauge_onnx::Tensor;
+use opgauge_onnx::{Tensor, shape};
 
 /// A measured output, beside the inputs that broadcast to it.
 pub struct Aligned<'a> {
@@ -14,11 +14,9 @@ pub struct Aligned<'a> {
 
 impl<'a> Aligned<'a> {
     pub fn new(output: &'a Comparison<'a>, inputs: &'a [(String, Tensor)]) -> Self {
-        let shape = output.got.shape();
+        let result = output.got.shape();
         let broadcasts = |input: &&Tensor| {
-            let mut trailing = input.shape().iter().rev().zip(shape.iter().rev());
-            input.shape().len() <= shape.len()
-                && trailing.all(|(from, to)| from == to || *from == 1)
+            shape::broadcast(&[input.shape(), result]).is_some_and(|it| it == result)
         };
         let mut inputs: Vec<_> = inputs.iter().map(|(_, tensor)| tensor).collect();
         if !inputs.iter().all(broadcasts) {
@@ -28,16 +26,11 @@ impl<'a> Aligned<'a> {
     }
 
     /// The offset in one of [`Self::inputs`] of the element that lies at `offset` in the output.
-    pub fn input_offset(&self, input: &Tensor, mut offset: usize) -> usize {
+    pub fn input_offset(&self, input: &Tensor, offset: usize) -> usize {
         if input.len() == self.got.len() {
             return offset;
         }
-        let (mut result, mut stride) = (0, 1);
-        for (&from, &to) in input.shape().iter().rev().zip(self.got.shape().iter().rev()) {
-            result += offset % to % from * stride;
-            (offset, stride) = (offset / to, stride * from);
-        }
-        result
+        shape::broadcast_source(input.shape(), self.got.shape(), offset)
     }
 }
 

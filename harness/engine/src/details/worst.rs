@@ -64,11 +64,7 @@ pub(super) fn miss_span(output: &Aligned) -> Option<MissSpan> {
 }
 
 pub(crate) fn describe(output: &Aligned, offset: usize) -> Element {
-    let mut rest = offset;
-    let mut index = vec![0; output.got.shape().len()];
-    for (i, dim) in index.iter_mut().zip(output.got.shape()).rev() {
-        (*i, rest) = (rest % dim, rest / dim);
-    }
+    let index = opgauge_onnx::shape::unravel(output.got.shape(), offset);
     let (dtype, expected) = (output.got.dtype(), output.expected.get(offset).value);
     Element {
         output: output.expected.name.clone(),

@@ -175,3 +175,9 @@ fn stored_dims<'a>(graph: &'a GraphProto, mut name: &'a str) -> Option<&'a [i64]
     }
     Some(&graph.initializer.iter().find(|tensor| tensor.name == name)?.dims)
 }
+
+#[test]
+fn an_input_is_made_up_to_the_limit_and_no_further() {
+    assert_eq!(checked_count(&[1 << 28]), Ok(1 << 28));
+    assert!(checked_count(&[(1 << 28) + 1]).unwrap_err().contains("over the limit"));
+}

@@ -108,7 +108,9 @@ fn transform(call: &Call, x: &Value, parts: usize, length: usize, kind: Kind) ->
     let count = shape::checked_count(&shape)?;
     let fourier = Fourier::new(length, kind);
     if count.saturating_mul(fourier.factors.iter().sum()) > MAX_PRODUCTS {
-        return Err(Error::Unsupported(format!("a length of {length} has too large a factor")));
+        return Err(Error::Unsupported(format!(
+            "with a length of {length}, it has over the limit of {MAX_PRODUCTS} products"
+        )));
     }
     let width = result[0] * result[1];
     x.reshape(&[count / width, line[0] * parts])?
