@@ -251,7 +251,7 @@ fn ulp_ratio(result: &CaseResult, backend: &BackendRecord) -> f64 {
 }
 
 /// The backends that are versions or dates of one another, each family oldest first.
-pub fn lineages(table: &Table) -> Vec<Vec<usize>> {
+pub fn histories(table: &Table) -> Vec<Vec<usize>> {
     let backends = &table.run.backends;
     let mut families = BTreeMap::<_, Vec<usize>>::new();
     for (i, backend) in backends.iter().enumerate().filter(|(_, backend)| backend.is_available()) {

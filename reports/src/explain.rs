@@ -1,6 +1,6 @@
 //! Says why a gate failed, in the same words in a terminal, in JUnit XML and in `cargo test`.
 
-use opgauge_results::{CaseResult, Gate, Ruling, Run, Status};
+use opgauge_results::{CaseResult, Gate, GateOutcome, Run, Status};
 
 use crate::excerpt::excerpt;
 use crate::text::{clipped, count, number, printable};
@@ -9,11 +9,11 @@ const RESULTS_LISTED: usize = 20;
 const LONGEST_MESSAGE: usize = 160;
 
 /// A status, with what the gate makes of it and the backend's message, on one line.
-pub(crate) fn headline(result: &CaseResult, ruling: &Ruling) -> String {
+pub(crate) fn headline(result: &CaseResult, outcome: &GateOutcome) -> String {
     let statuses: Vec<_> = result.statuses().map(|status| status.name()).collect();
     let mut line = statuses.join(", then ");
-    if !matches!(ruling, Ruling::Accepted | Ruling::New) {
-        line += &format!(" ({ruling})");
+    if !matches!(outcome, GateOutcome::Accepted | GateOutcome::New) {
+        line += &format!(" ({outcome})");
     }
     if let Some(message) = &result.message {
         line += &format!(": {}", clipped(message, LONGEST_MESSAGE));
@@ -22,8 +22,8 @@ pub(crate) fn headline(result: &CaseResult, ruling: &Ruling) -> String {
 }
 
 /// All that is known of one result that failed a gate.
-pub fn explain(result: &CaseResult, ruling: &Ruling, rerun: &str) -> String {
-    let mut lines = vec![headline(result, ruling)];
+pub fn explain(result: &CaseResult, outcome: &GateOutcome, rerun: &str) -> String {
+    let mut lines = vec![headline(result, outcome)];
     let cut =
         |message: &&String| result.worst.is_empty() && message.chars().count() > LONGEST_MESSAGE;
     lines.extend(result.message.as_ref().filter(cut).map(|message| format!("message: {message}")));
@@ -43,22 +43,23 @@ pub fn explain(result: &CaseResult, ruling: &Ruling, rerun: &str) -> String {
 
 /// The results that fail a gate, and a line of totals. `None` if there are none.
 pub fn gate_failures(run: &Run, gate: &Gate) -> Option<String> {
-    let rulings = run.results.iter().map(|result| (result, gate.rule(run, result)));
-    let mut failed: Vec<_> = rulings.filter(|(_, ruling)| ruling.fails()).collect();
-    let is_fixed = |ruling: &Ruling| matches!(ruling, Ruling::Fixed(_));
-    failed.sort_by_key(|(_, ruling)| is_fixed(ruling));
-    let fixed = failed.iter().filter(|(_, ruling)| is_fixed(ruling)).count();
+    let outcomes = run.results.iter().map(|result| (result, gate.rule(run, result)));
+    let mut failed: Vec<_> = outcomes.filter(|(_, outcome)| outcome.fails()).collect();
+    let is_fixed = |outcome: &GateOutcome| matches!(outcome, GateOutcome::Fixed(_));
+    failed.sort_by_key(|(_, outcome)| is_fixed(outcome));
+    let fixed = failed.iter().filter(|(_, outcome)| is_fixed(outcome)).count();
     let flaky = failed.iter().filter(|(result, _)| result.is_flaky()).count();
     let totals = format!("{} of {}", number(failed.len()), count(run.results.len(), "result"));
 
     // A run's summary has already shown what `--check` fails on, but not which results are flaky.
     let some_failed = !failed.is_empty();
-    let is_named = |ruling: &Ruling| matches!(ruling, Ruling::Named | Ruling::Unplaced);
-    let only_named = failed.iter().all(|(_, ruling)| is_named(ruling));
-    failed.retain(|(r, ruling)| gate.baseline.is_some() || r.is_flaky() || is_named(ruling));
+    let is_named =
+        |outcome: &GateOutcome| matches!(outcome, GateOutcome::Named | GateOutcome::Unplaced);
+    let only_named = failed.iter().all(|(_, outcome)| is_named(outcome));
+    failed.retain(|(r, outcome)| gate.baseline.is_some() || r.is_flaky() || is_named(outcome));
     let listed = excerpt(&failed, RESULTS_LISTED, |(r, _)| (&r.backend, &r.ops, *r.status));
-    let line = |(r, ruling): &(&CaseResult, Ruling)| {
-        printable(&format!("  {} on {}: {}", r.case, r.backend, headline(r, ruling)))
+    let line = |(r, outcome): &(&CaseResult, GateOutcome)| {
+        printable(&format!("  {} on {}: {}", r.case, r.backend, headline(r, outcome)))
     };
     let mut lines: Vec<String> = listed.into_iter().map(line).collect();
     let unlisted = failed.len() - lines.len();

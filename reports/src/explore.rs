@@ -101,7 +101,7 @@ fn heading(finding: &Finding) -> String {
 
 fn remarks(finding: &Finding) -> String {
     let remarks = [
-        finding.account.cause.clone(),
+        finding.explanation.cause.clone(),
         finding.graphs.map(|graphs| count(graphs as usize, "graph")),
         (finding.status == Status::Imprecise).then(|| "imprecise".to_owned()),
         finding.optimiser.map(|it| if it { "in the optimiser" } else { "in a kernel" }.to_owned()),
@@ -168,9 +168,9 @@ fn card(
         ("Id", vec![finding.id.clone()]),
         ("Operators", finding.ops.clone()),
         ("It needs", finding.conditions.clone()),
-        ("Cause", Vec::from_iter(finding.account.cause.clone())),
-        ("Evidence", finding.account.evidence.clone()),
-        ("Id of this cause in a run", Vec::from_iter(finding.account.same_as.clone())),
+        ("Cause", Vec::from_iter(finding.explanation.cause.clone())),
+        ("Evidence", finding.explanation.evidence.clone()),
+        ("Id of this cause in a run", Vec::from_iter(finding.explanation.same_as.clone())),
     ];
     for (label, items) in facts.into_iter().filter(|fact| !fact.1.is_empty()) {
         body += &format!("<p>{label}: {}</p>\n", escape(&items.join(", ")));

@@ -68,7 +68,7 @@ impl Listed<'_> {
         parts.extend((!dtypes.is_empty()).then(|| list(dtypes, NAMED)));
         let noun = if opsets.len() == 1 { "opset" } else { "opsets" };
         parts.push(format!("{noun} {}", list(opsets, NAMED)));
-        parts.extend(self.account.special.then(|| "only on special values".to_owned()));
+        parts.extend(self.explanation.special.then(|| "only on special values".to_owned()));
         parts.extend((flaky > 0).then(|| format!("{flaky} flaky")));
         parts.join(" · ")
     }
@@ -122,7 +122,7 @@ fn route(result: &CaseResult) -> Option<String> {
 /// subheading. `found` is what the case of finding `id` shows now.
 pub fn ticket(id: &str, found: &Finding) -> String {
     let mut facts = vec![format!("opgauge's finding {id}, seen in its case {}.", found.example)];
-    facts.extend(found.account.evidence.iter().cloned());
+    facts.extend(found.explanation.evidence.iter().cloned());
     let facts: String = facts.iter().map(|fact| format!("- {}\n", markdown(fact))).collect();
     format!("# {}\n\n{facts}\n#", markdown(&found.title))
 }

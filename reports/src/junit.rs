@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use opgauge_results::{CaseResult, Gate, Ruling, Run, Status};
+use opgauge_results::{CaseResult, Gate, GateOutcome, Run, Status};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::explain::{explain, headline, nothing_judged};
@@ -36,19 +36,19 @@ pub fn junit(run: &Run, gate: &Gate) -> String {
 }
 
 fn test(run: &Run, gate: &Gate, result: &CaseResult) -> TestCase {
-    let ruling = gate.rule(run, result);
+    let outcome = gate.rule(run, result);
     let mut status = match *result.status {
-        Status::Error | Status::Crash | Status::Timeout if ruling.fails() => {
+        Status::Error | Status::Crash | Status::Timeout if outcome.fails() => {
             TestCaseStatus::non_success(NonSuccessKind::Error)
         }
-        _ if ruling.fails() => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ if outcome.fails() => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Status::Pass => TestCaseStatus::success(),
-        Status::Fallback if ruling == Ruling::Accepted => TestCaseStatus::success(),
+        Status::Fallback if outcome == GateOutcome::Accepted => TestCaseStatus::success(),
         _ => TestCaseStatus::skipped(),
     };
-    status.set_type(result.status.name()).set_message(headline(result, &ruling));
-    if ruling.fails() {
-        status.set_description(explain(result, &ruling, &run.rerun_command(result)));
+    status.set_type(result.status.name()).set_message(headline(result, &outcome));
+    if outcome.fails() {
+        status.set_description(explain(result, &outcome, &run.rerun_command(result)));
     }
     let mut test = TestCase::new(printable(&result.case), status);
     // Jenkins reads what comes before the last dot as a package.

@@ -41,8 +41,8 @@ impl<'a> Table<'a> {
         self.rows.iter().enumerate().filter_map(move |(i, row)| Some((i, row.results[backend]?)))
     }
 
-    pub fn tally(&self, backend: usize) -> Tally {
-        let mut tally = Tally::default();
+    pub fn tally(&self, backend: usize) -> StatusCounts {
+        let mut tally = StatusCounts::default();
         self.column(backend).for_each(|(_, result)| tally.add(*result.status));
         tally
     }
@@ -115,9 +115,9 @@ pub fn is_answer(status: Status) -> bool {
 
 /// How many results have each status, in the order of [`WORST_FIRST`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-pub struct Tally([usize; WORST_FIRST.len()]);
+pub struct StatusCounts([usize; WORST_FIRST.len()]);
 
-impl Tally {
+impl StatusCounts {
     pub fn add(&mut self, status: Status) {
         self.0[rank(status)] += 1;
     }

@@ -1,6 +1,7 @@
 //! The summary that ends a run: totals, traits and the worst findings, in about a screen a backend.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::{AnsiColor, Style};
 use opgauge_results::findings::Kind;
@@ -8,12 +9,13 @@ use opgauge_results::{BackendRecord, Run, Status};
 
 use crate::accuracy::Totals;
 use crate::finding::{self, Listed};
-use crate::table::{Table, Tally};
+use crate::table::{StatusCounts, Table};
 use crate::text::{clipped, count, list, number, printable};
 
 /// Findings that are spelled out, shared among the backends, each of which gets at least a few.
 const FINDINGS_SHOWN: usize = 12;
 const FINDINGS_SHOWN_EACH: usize = 4;
+const SKIP_REASONS_SHOWN: usize = 3;
 const OPERATORS_NAMED: usize = 6;
 const LONGEST_LINE: usize = 200;
 
@@ -86,11 +88,11 @@ fn spelled_out(finding: &Listed) -> Vec<String> {
     let (label, title) = (finding::label(finding), line(&finding.title));
     let scope = line(&format!("{} · {}", finding.id, finding.scope()));
     let mut lines = vec![format!("  {style}{label:<12}{style:#}{title}  {DIM}{scope}{DIM:#}")];
-    let evidence = Some(finding.account.evidence.join(" ")).filter(|text| !text.is_empty());
+    let evidence = Some(finding.explanation.evidence.join(" ")).filter(|text| !text.is_empty());
     let remarks = [finding.observation(), evidence];
     lines.extend(remarks.iter().flatten().map(|remark| format!("{indent}{}", line(remark))));
     // A clipped command would run something else.
-    let command = finding.account.reproduce.as_deref().map(printable);
+    let command = finding.explanation.reproduce.as_deref().map(printable);
     lines.extend(command.map(|command| format!("{indent}{DIM}{command}{DIM:#}")));
     lines
 }
@@ -98,7 +100,7 @@ fn spelled_out(finding: &Listed) -> Vec<String> {
 /// A row for each backend that has results, with a column for each status that occurred.
 fn totals(table: &Table) -> Vec<String> {
     let overall = Totals::of(table);
-    let measured: Vec<(usize, Tally)> = (0..table.run.backends.len())
+    let measured: Vec<(usize, StatusCounts)> = (0..table.run.backends.len())
         .map(|backend| (backend, table.tally(backend)))
         .filter(|(_, tally)| tally.total() > 0)
         .collect();
@@ -143,6 +145,10 @@ fn totals(table: &Table) -> Vec<String> {
             let (id, results) = (name(*backend), count(unplaced, "passing result"));
             lines.push(format!("{DIM}{id} does not say where {results} ran{DIM:#}"));
         }
+        for (reason, cases) in skip_reasons(table, *backend).into_iter().take(SKIP_REASONS_SHOWN) {
+            let (id, cases) = (name(*backend), count(cases, "case"));
+            lines.push(format!("{DIM}{cases} skipped on {id}: {}{DIM:#}", line(reason)));
+        }
     }
     if compared {
         let cases = count(overall.cases, "case");
@@ -151,6 +157,18 @@ fn totals(table: &Table) -> Vec<String> {
         ));
     }
     lines
+}
+
+/// Each reason with its number of cases, the commonest first.
+fn skip_reasons<'a>(table: &'a Table, backend: usize) -> Vec<(&'a str, usize)> {
+    let mut counts = BTreeMap::new();
+    let skipped = table.column(backend).filter(|(_, result)| result.status == Status::Skipped);
+    for reason in skipped.filter_map(|(_, result)| result.message.as_deref()) {
+        *counts.entry(reason).or_default() += 1;
+    }
+    let mut reasons: Vec<_> = counts.into_iter().collect();
+    reasons.sort_by_key(|&(_, cases)| Reverse(cases));
+    reasons
 }
 
 fn style(status: Status) -> Style {

@@ -7,7 +7,7 @@ use opgauge_reference::{Detail, Emulation, Request, decompose, is_decomposable};
 use opgauge_results::Status;
 use rayon::prelude::*;
 
-use crate::specimen::Specimen;
+use crate::under_test::CaseUnderTest;
 use crate::{assert_none, is_chosen};
 
 fn cases(glob: &str, opset: i64) -> Vec<Case> {
@@ -37,7 +37,7 @@ fn decomposed(case: &Case, detail: Detail) -> Option<ModelProto> {
 }
 
 fn failure(case: &Case, model: &ModelProto) -> Option<String> {
-    let result = Specimen::new(case).unwrap().answered_by(model, Emulation::default());
+    let result = CaseUnderTest::new(case).unwrap().answered_by(model, Emulation::default());
     let is_right = matches!(*result.status, Status::Pass | Status::Inconclusive);
     (!is_right).then(|| format!("{}: {}", case.id(), result.message.unwrap_or_default()))
 }

@@ -7,7 +7,7 @@ mod faults;
 mod formulas;
 mod malformed;
 mod mutants;
-mod specimen;
+mod under_test;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -20,7 +20,7 @@ use opgauge_results::Status;
 use rayon::prelude::*;
 
 use faults::SeededFault;
-use specimen::{Effect, Specimen};
+use under_test::{CaseUnderTest, Effect};
 
 static VARIANTS: LazyLock<[Emulation; 4]> = LazyLock::new(|| Emulation::VARIANTS.map(|it| it.1));
 
@@ -69,9 +69,9 @@ fn the_standard_tier_catches_seeded_faults() {
         let mut faults: Vec<_> =
             mutants::of(op).into_iter().map(|it| (it, Effect::Missed)).collect();
         for case in groups.get(op).into_iter().flatten() {
-            let Ok(specimen) = Specimen::new(case) else { continue };
+            let Ok(tested) = CaseUnderTest::new(case) else { continue };
             for (fault, effect) in faults.iter_mut().filter(|it| it.1 != Effect::Caught) {
-                *effect = specimen.effect_of(fault).max(*effect);
+                *effect = tested.effect_of(fault).max(*effect);
             }
             if faults.iter().all(|it| it.1 == Effect::Caught) {
                 break;
@@ -115,12 +115,12 @@ fn no_malformed_operand_or_attribute_breaks_a_kernel() {
 fn check_variants(tier: Tier, choose: impl Fn(usize) -> &'static [Emulation] + Sync) {
     let cases = cases(tier);
     let complaint = |(position, case): (usize, &Case)| {
-        let specimen = match Specimen::new(case) {
-            Ok(specimen) => specimen,
+        let tested = match CaseUnderTest::new(case) {
+            Ok(tested) => tested,
             Err(error) => return Some((Status::Error, format!("{}: {error}", case.id()))),
         };
         let verdicts =
-            choose(position).iter().map(|&variant| (variant, specimen.under_variant(variant)));
+            choose(position).iter().map(|&variant| (variant, tested.under_variant(variant)));
         let (variant, verdict) = verdicts.min_by_key(|(_, verdict)| {
             (!verdict.status.is_failure(), verdict.status == Status::Pass)
         })?;
@@ -159,8 +159,8 @@ fn the_full_tier_has_a_conclusive_case_that_can_fail_in_nearly_every_cell() {
     let proves = |case: &Case| {
         // Some outputs are always whole vectors, and have no tail.
         let faults = [SeededFault::BadTail, SeededFault::DroppedTerm];
-        Specimen::new(case).is_ok_and(|specimen| {
-            specimen.is_conclusive() && faults.iter().any(|fault| specimen.fails_under(fault))
+        CaseUnderTest::new(case).is_ok_and(|tested| {
+            tested.is_conclusive() && faults.iter().any(|fault| tested.fails_under(fault))
         })
     };
     let groups: Vec<_> = grouped(Tier::Full, |cell| cell).into_iter().collect();

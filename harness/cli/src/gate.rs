@@ -43,7 +43,7 @@ pub struct Gate {
 }
 
 enum Action {
-    /// Only junit.xml shows the rulings.
+    /// Only junit.xml shows the outcomes.
     Record,
     Enforce,
     Bless(PathBuf),

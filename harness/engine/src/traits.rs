@@ -8,7 +8,7 @@ const EXAMPLES: usize = 3;
 
 /// The traits that one backend's results support, under the profile that judged them.
 pub(crate) fn derive(results: &[&CaseResult], profile: &str) -> Vec<Trait> {
-    let mut tallies = BTreeMap::<TraitKind, Tally>::new();
+    let mut tallies = BTreeMap::<TraitKind, Counts>::new();
     for result in results {
         for evidence in &result.evidence {
             tallies.entry(evidence.kind).or_default().add(result, evidence.weight);
@@ -27,7 +27,7 @@ pub(crate) fn derive(results: &[&CaseResult], profile: &str) -> Vec<Trait> {
 }
 
 #[derive(Default)]
-struct Tally<'a> {
+struct Counts<'a> {
     shown: u64,
     refuted: u64,
     explains: u64,
@@ -36,7 +36,7 @@ struct Tally<'a> {
     refuting_graphs: BTreeSet<&'a [String]>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Counts<'a> {
     fn add(&mut self, result: &'a CaseResult, weight: Weight) {
         if weight == Weight::Refutes {
             self.refuted += 1;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use opgauge_model::shrink::Reproducer;
-use opgauge_results::findings::{self, Account, Finding, Kind, MOST_EXAMPLES};
+use opgauge_results::findings::{self, Explanation, Finding, Kind, MOST_EXAMPLES};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cause::{Cause, Symptom};
@@ -118,17 +118,17 @@ impl Group {
             optimiser: best.example.optimiser,
             graphs: Some(self.graphs),
             unfinished: best.unfinished,
-            account: self.account(backend),
+            explanation: self.explanation(backend),
         }
     }
 
     /// An explanation is given only if it fits every example.
-    fn account(&self, backend: &str) -> Account {
+    fn explanation(&self, backend: &str) -> Explanation {
         let mut leads = self.examples.iter().map(|entry| entry.example.explanation.as_ref());
-        let Some(lead) = leads.next().flatten() else { return Account::default() };
+        let Some(lead) = leads.next().flatten() else { return Explanation::default() };
         match leads.all(|other| other.is_some_and(|other| other.cause == lead.cause)) {
-            true => Account::of_explanation(backend, lead),
-            false => Account::default(),
+            true => Explanation::of_lead(backend, lead),
+            false => Explanation::default(),
         }
     }
 }

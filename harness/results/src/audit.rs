@@ -12,7 +12,7 @@ pub const AUDIT_FILE: &str = "audit.json";
 pub const FIX_FILE: &str = "fix.json";
 
 /// The content of audit.json.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Audit {
     pub format: u32,
     pub tool_version: Option<String>,
@@ -37,7 +37,7 @@ pub struct Audit {
     pub nodes: Vec<AuditedNode>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Blocker {
     /// Empty for a cause that belongs to no node.
     pub nodes: Vec<String>,
@@ -59,24 +59,24 @@ pub struct Finding {
     pub message: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct AuditedNode {
     pub name: String,
     pub op: String,
     /// The node whose subgraph holds this one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub within: Option<String>,
     #[serde(flatten)]
     pub finding: Finding,
     /// The best replacement that holds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub instead: Option<Remedy>,
     /// The replacements that were tried and do not hold.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Rejection>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Remedy {
     /// What takes the node's place.
     pub rule: String,
@@ -88,14 +88,14 @@ pub struct Remedy {
     pub cases: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Rejection {
     pub rule: String,
     pub why: String,
 }
 
 /// The content of fix.json.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Fix {
     pub format: u32,
     pub tool_version: Option<String>,
@@ -122,7 +122,7 @@ pub struct Fix {
     pub after: Audit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Repair {
     NothingToRepair,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use opgauge_onnx::DType;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::audit::Finding;
 use crate::real::Real;
@@ -12,7 +12,7 @@ use crate::{BackendRecord, Host, Placement};
 pub const CHECK_FILE: &str = "check.json";
 
 /// The content of check.json. Its figures are those of the worst output of the worst sample.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ModelCheck {
     pub format: u32,
     pub tool_version: Option<String>,
@@ -47,7 +47,7 @@ pub struct ModelCheck {
 }
 
 /// One set of inputs, and what came of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sample {
     pub shapes: BTreeMap<String, Vec<usize>>,
     #[serde(flatten)]

@@ -63,7 +63,7 @@ impl Exploration {
     }
 
     pub fn read(dir: &Path) -> Result<Self, Error> {
-        read_record(&dir.join(EXPLORE_FILE), "record of an exploration")
+        read_record(&dir.join(EXPLORE_FILE), "record of an exploration", |it: &Self| it.format)
     }
 
     pub fn write(&self, dir: &Path) -> Result<(), Error> {

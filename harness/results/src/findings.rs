@@ -61,13 +61,13 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
     #[serde(flatten)]
-    pub account: Account,
+    pub explanation: Explanation,
 }
 
 /// What experiments showed of a finding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Account {
+pub struct Explanation {
     /// The explanation that predicts its cases. Absent if the cause is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
@@ -108,9 +108,9 @@ pub fn id(backend: &str, cause: &str) -> String {
     format!("{:08x}", xxh3_64(format!("{}\0{cause}", unversioned(backend)).as_bytes()) as u32)
 }
 
-impl Account {
+impl Explanation {
     /// For a failure that `explore` found.
-    pub fn of_explanation(backend: &str, lead: &Lead) -> Self {
+    pub fn of_lead(backend: &str, lead: &Lead) -> Self {
         Self {
             cause: Some(lead.cause.clone()),
             evidence: vec![lead.evidence.clone()],
@@ -124,8 +124,8 @@ impl Finding {
     /// Its place in the order of what hurts a user, from 0 for wrong answers on ordinary data.
     pub fn harm(&self) -> u8 {
         match (self.kind, self.status) {
-            (Kind::Defect, Status::Wrong) if self.account.slight => 5,
-            (Kind::Defect, Status::Wrong) if !self.account.special => 0,
+            (Kind::Defect, Status::Wrong) if self.explanation.slight => 5,
+            (Kind::Defect, Status::Wrong) if !self.explanation.special => 0,
             (Kind::Defect, Status::Crash) => 1,
             (Kind::Defect, Status::Timeout) => 2,
             (Kind::Defect, Status::Error) => 3,
@@ -151,7 +151,7 @@ impl Findings {
     /// Reads a findings file, or the one in a folder.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let path = if path.is_dir() { &path.join(FINDINGS_FILE) } else { path };
-        read_record(path, "findings file")
+        read_record(path, "findings file", |it: &Self| it.format)
     }
 
     /// Writes `dir/findings.json` atomically.

@@ -20,9 +20,9 @@ impl From<Baseline> for Gate {
     }
 }
 
-/// A gate's ruling on one result.
+/// What a gate makes of one result.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ruling {
+pub enum GateOutcome {
     /// Nothing that the gate minds.
     Accepted,
     /// It deviates as the baseline says, for this reason.
@@ -43,13 +43,13 @@ pub enum Ruling {
     Unplaced,
 }
 
-impl Ruling {
+impl GateOutcome {
     pub fn fails(&self) -> bool {
         !matches!(self, Self::Accepted | Self::Known(_))
     }
 }
 
-impl fmt::Display for Ruling {
+impl fmt::Display for GateOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let any = |statuses: &[Status]| {
             statuses.iter().map(|status| status.name()).collect::<Vec<_>>().join(" or ")
@@ -71,27 +71,27 @@ impl fmt::Display for Ruling {
 
 impl Gate {
     /// Only the hosts in `run` are read, so it need not hold the result yet.
-    pub fn rule(&self, run: &Run, result: &CaseResult) -> Ruling {
-        let ruling = match &self.baseline {
+    pub fn rule(&self, run: &Run, result: &CaseResult) -> GateOutcome {
+        let outcome = match &self.baseline {
             Some(baseline) => {
                 let known =
                     baseline.known(&result.case, &result.backend, run.host_of(&result.backend));
                 rule(result, &known, baseline.lists_unjudged(), self.is_erratic(&result.backend))
             }
-            None if !result.statuses().any(Status::is_failure) => Ruling::Accepted,
-            None if result.is_flaky() => Ruling::Flaky,
-            None => Ruling::New,
+            None if !result.statuses().any(Status::is_failure) => GateOutcome::Accepted,
+            None if result.is_flaky() => GateOutcome::Flaky,
+            None => GateOutcome::New,
         };
         let may_have_fallen_back =
             result.is_unplaced_pass() && self.fail_on.contains(&Status::Fallback);
-        if ruling.fails() {
-            ruling
+        if outcome.fails() {
+            outcome
         } else if result.statuses().any(|status| self.fail_on.contains(&status)) {
-            Ruling::Named
+            GateOutcome::Named
         } else if may_have_fallen_back {
-            Ruling::Unplaced
+            GateOutcome::Unplaced
         } else {
-            ruling
+            outcome
         }
     }
 
@@ -131,7 +131,7 @@ pub(crate) fn rule(
     known: &[(&Entry, &Pattern)],
     lists_unjudged: bool,
     erratic: bool,
-) -> Ruling {
+) -> GateOutcome {
     let expected = || {
         let listed = |status: &Status| known.iter().any(|(entry, _)| entry.status.contains(status));
         Status::ALL.into_iter().filter(listed).collect()
@@ -145,16 +145,16 @@ pub(crate) fn rule(
         let growth = |pattern: &Pattern| pattern.limit.growth(result).filter(|_| !is_noise);
         let is_excused = !lists_unjudged && listing().next().is_none();
         match status {
-            Status::Skipped if is_excused && !was_measured => Ruling::Accepted,
-            Status::Inconclusive if is_excused && !must_deviate => Ruling::Accepted,
-            Status::Pass if must_deviate => Ruling::Fixed(expected()),
-            Status::Pass => Ruling::Accepted,
-            _ if known.is_empty() => Ruling::New,
+            Status::Skipped if is_excused && !was_measured => GateOutcome::Accepted,
+            Status::Inconclusive if is_excused && !must_deviate => GateOutcome::Accepted,
+            Status::Pass if must_deviate => GateOutcome::Fixed(expected()),
+            Status::Pass => GateOutcome::Accepted,
+            _ if known.is_empty() => GateOutcome::New,
             _ => match listing().find(|(_, pattern)| growth(pattern).is_none()) {
-                Some((entry, _)) => Ruling::Known(entry.reason.clone()),
+                Some((entry, _)) => GateOutcome::Known(entry.reason.clone()),
                 None => listing()
                     .find_map(|(_, pattern)| growth(pattern))
-                    .map_or_else(|| Ruling::Changed(expected()), Ruling::Grew),
+                    .map_or_else(|| GateOutcome::Changed(expected()), GateOutcome::Grew),
             },
         }
     };
@@ -168,5 +168,5 @@ pub(crate) fn rule(
         let is_chance = |other| matches!(other, Status::Crash | Status::Pass) || other == *usual;
         *usual == Status::Crash || result.statuses().all(is_chance)
     };
-    expected.find(excuses).map_or(Ruling::Flaky, rule_on)
+    expected.find(excuses).map_or(GateOutcome::Flaky, rule_on)
 }

@@ -1,7 +1,7 @@
 //! The record of `model layers`: the error at each node of a user's model.
 
 use opgauge_onnx::DType;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::check::ModelCheck;
 use crate::real::Real;
@@ -10,7 +10,7 @@ use crate::{BackendRecord, Host, Verdict};
 pub const LAYERS_FILE: &str = "layers.json";
 
 /// The content of layers.json.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Layers {
     pub format: u32,
     pub tool_version: Option<String>,
@@ -43,7 +43,7 @@ pub struct Layers {
 }
 
 /// Nodes that are at fault in one way, which may recur in many layers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Culprit {
     pub nodes: Vec<String>,
     /// The operators of one such place, in running order.
@@ -56,7 +56,7 @@ pub struct Culprit {
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Layer {
     /// Its place among all the graph's nodes, from 0.
     pub index: usize,
@@ -72,7 +72,7 @@ pub struct Layer {
 }
 
 /// How far some tensors are from the reference's. Masked positions do not count.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Deviation {
     /// The RMS of the error over that of the true values. Infinite if `non_finite` is not zero.
     pub relative: Real,

@@ -33,7 +33,7 @@ pub use command::shell_word;
 pub use diagnosis::{Diagnosis, Lead, LeadKind};
 pub use element::{Element, MissSpan, Value};
 pub use error::Error;
-pub use gate::{Gate, Ruling};
+pub use gate::{Gate, GateOutcome};
 pub use history::history;
 pub use journal::{JOURNAL_FILE, Journal};
 pub use merge::merge_shards;

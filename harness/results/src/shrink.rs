@@ -52,6 +52,6 @@ pub struct Size {
 impl Shrunk {
     /// Reads the record in a reproducer's folder.
     pub fn read(dir: &Path) -> Result<Self, Error> {
-        read_record(&dir.join(SHRINK_FILE), "record of a reproducer")
+        read_record(&dir.join(SHRINK_FILE), "record of a reproducer", |it: &Self| it.format)
     }
 }

@@ -70,34 +70,28 @@ impl Run {
 }
 
 fn read_file(path: &Path) -> Result<Run, Error> {
-    let bytes = file::read(path, MAX_RESULTS_BYTES)?;
-    let text = file::decode_text(&bytes).map_err(|error| error.in_file(path))?;
-    drop(bytes);
-    let malformed = |cause| Error::Malformed { path: path.to_owned(), kind: "results file", cause };
-    let parsed = serde_json::from_str::<Run>(&text);
-    if !parsed.as_ref().is_ok_and(|run| run.format <= FORMAT) {
-        refuse_newer(path, text.as_bytes())?;
-    }
-    let mut run = parsed.map_err(|error| match error.is_eof() {
-        true => Error::Truncated { path: path.to_owned() },
-        false => malformed(error.to_string()),
-    })?;
+    let kind = "results file";
+    let mut run: Run = read_record(path, kind, |run: &Run| run.format)?;
     for backend in run.backends.iter_mut().filter(|backend| backend.name.is_empty()) {
         backend.name_from_id();
     }
-    check(&run).map_err(malformed)?;
+    check(&run).map_err(|cause| Error::Malformed { path: path.to_owned(), kind, cause })?;
     Ok(run)
 }
 
-/// Reads one of the small JSON records, which a message calls a `kind`.
+/// Reads one of the JSON records, which a message calls a `kind`.
 pub(crate) fn read_record<T: DeserializeOwned>(
     path: &Path,
     kind: &'static str,
+    format: impl Fn(&T) -> u32,
 ) -> Result<T, Error> {
     let bytes = file::read(path, MAX_RESULTS_BYTES)?;
     let text = file::decode_text(&bytes).map_err(|error| error.in_file(path))?;
-    refuse_newer(path, text.as_bytes())?;
-    serde_json::from_str(&text).map_err(|error| match error.is_eof() {
+    let parsed = serde_json::from_str(&text);
+    if !parsed.as_ref().is_ok_and(|record| format(record) <= FORMAT) {
+        refuse_newer(path, text.as_bytes())?;
+    }
+    parsed.map_err(|error| match error.is_eof() {
         true => Error::Truncated { path: path.to_owned() },
         false => Error::Malformed { path: path.to_owned(), kind, cause: error.to_string() },
     })

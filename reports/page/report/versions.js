@@ -8,35 +8,35 @@ function versionsView() {
   return [
     heading("Versions", "Each backend that was measured more than once, oldest first."),
     filterBar(["op", "dtype"], measureMenus()),
-    index.lineages.map(({ backends: places, steps }) => {
+    index.histories.map(({ backends: places, steps }) => {
       const family = places.map((at) => backends[at]);
       const cards = steps.map((step, i) => stepCard(step, family[i], family[i + 1]));
-      return [lineageCard(family), cards.reverse()];
+      return [historyCard(family), cards.reverse()];
     }),
   ];
 }
 
 /** The findings and the cases that differ from one version to the next. */
-function stepCard({ changes, findings: fates }, before, after) {
+function stepCard({ changes, findings: findingChanges }, before, after) {
   const wanted = matchingSubjects();
   const isChosen = (at) => wanted[cases.subject[at]] && typeMatches(cases.dtype[at]);
   const changed = changes.filter(([kind, at]) => {
     const statuses = [before, after].map((backend) => statusOf(at, backend));
     return isChosen(at) && searchMatches(cases.id[at], kind, statuses);
   });
-  const chosen = fates
-    .map(([fate, at]) => ({ fate, finding: findings[at] }))
+  const chosen = findingChanges
+    .map(([change, at]) => ({ change, finding: findings[at] }))
     .filter(({ finding }) => finding.cases.some(isChosen) && searchMatches(findingText(finding)));
   const tally = (kinds, all) =>
     kinds.map((kind) => `${whole(all.filter((one) => one === kind).length)} ${kind}`).join(", ");
-  const [kinds, fated] = [changed.map(([kind]) => kind), chosen.map(({ fate }) => fate)];
-  const news = chosen.filter(({ fate }) => fate !== "unchanged");
-  const item = ({ fate, finding }) =>
+  const [kinds, findingKinds] = [changed.map(([kind]) => kind), chosen.map(({ change }) => change)];
+  const news = chosen.filter(({ change }) => change !== "unchanged");
+  const item = ({ change, finding }) =>
     h(
       "li",
-      h("div", glyph(fate === "fixed" ? "pass" : finding.status)),
+      h("div", glyph(change === "fixed" ? "pass" : finding.status)),
       h("div", h("a.step", { href: findingHref(finding) }, finding.title)),
-      h("small", `${fate} · ${finding.id}`),
+      h("small", `${change} · ${finding.id}`),
     );
   const row = ([kind, at]) =>
     h(
@@ -54,7 +54,7 @@ function stepCard({ changes, findings: fates }, before, after) {
         "p.changed",
         changed.length > 0 ? `${summary}: ${tally(distinct(kinds), kinds)}.` : `${summary}.`,
       ),
-      h("p", `Findings: ${tally(["new", "fixed", "unchanged"], fated)}.`),
+      h("p", `Findings: ${tally(["new", "fixed", "unchanged"], findingKinds)}.`),
       news.length > 0 && h("ul.findings", news.map(item)),
     ),
     changed.length > 0 &&
@@ -72,7 +72,7 @@ function releaseLabels(family) {
   );
 }
 
-function lineageCard(family) {
+function historyCard(family) {
   const measure = chosenMeasure();
   const labels = releaseLabels(family);
   const matching = matchingComparisons();

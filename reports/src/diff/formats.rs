@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anstyle::{AnsiColor, Style};
-use opgauge_results::diff::{ChangeKind, Diff, Fate};
+use opgauge_results::diff::{ChangeKind, Diff, FindingChange};
 use opgauge_results::findings::Finding;
 
 use super::{Outline, Row, Section};
@@ -107,10 +107,10 @@ pub fn terminal(diff: &Diff) -> String {
     }
     if !outline.findings.is_empty() {
         lines.push(paint(Style::new().bold(), &outline.tally()));
-        for fate in [Fate::New, Fate::Fixed] {
+        for change in [FindingChange::New, FindingChange::Fixed] {
             let line =
-                |finding| printable(&format!("  {:<7}{}", fate.name(), finding_line(finding)));
-            lines.extend(outline.with(fate).take(ROWS_IN_A_TERMINAL).map(line));
+                |finding| printable(&format!("  {:<7}{}", change.name(), finding_line(finding)));
+            lines.extend(outline.with(change).take(ROWS_IN_A_TERMINAL).map(line));
         }
         lines.push(String::new());
     }
@@ -135,17 +135,18 @@ pub fn markdown(diff: &Diff) -> String {
         cautions.map(|(label, caution)| format!("> **{label}:** {}", text::markdown(caution))),
     );
     blocks.extend((!outline.findings.is_empty()).then(|| outline.tally()));
-    for fate in [Fate::New, Fate::Fixed, Fate::Unchanged] {
-        let all = outline.with(fate).count();
-        let items = outline.with(fate).take(ROWS_IN_MARKDOWN);
+    for change in [FindingChange::New, FindingChange::Fixed, FindingChange::Unchanged] {
+        let all = outline.with(change).count();
+        let items = outline.with(change).take(ROWS_IN_MARKDOWN);
         let mut items: Vec<_> =
             items.map(|it| format!("- {}", text::markdown(&finding_line(it)))).collect();
         items.extend(
             (all > items.len()).then(|| format!("- and {} more", number(all - ROWS_IN_MARKDOWN))),
         );
-        let (heading, items) = (count(all, &format!("{} finding", fate.name())), items.join("\n"));
-        blocks.extend((all > 0).then(|| match fate {
-            Fate::Unchanged => {
+        let (heading, items) =
+            (count(all, &format!("{} finding", change.name())), items.join("\n"));
+        blocks.extend((all > 0).then(|| match change {
+            FindingChange::Unchanged => {
                 format!("<details><summary>{heading}</summary>\n\n{items}\n\n</details>")
             }
             _ => format!("### {heading}\n\n{items}"),
@@ -179,13 +180,14 @@ pub fn html(diff: &Diff) -> String {
         let id = text::html(&encoded.collect::<String>());
         format!("<a id=\"{id}\" href=\"#{id}\">{}</a>", escape(text))
     };
-    for (fate, tone, open) in [
-        (Fate::New, "wrong", " open"),
-        (Fate::Fixed, "pass", " open"),
-        (Fate::Unchanged, "skipped", ""),
+    for (change, tone, open) in [
+        (FindingChange::New, "wrong", " open"),
+        (FindingChange::Fixed, "pass", " open"),
+        (FindingChange::Unchanged, "skipped", ""),
     ] {
         let item = |it: &Finding| {
-            let command = it.account.reproduce.as_ref().filter(|_| fate != Fate::Fixed);
+            let command =
+                it.explanation.reproduce.as_ref().filter(|_| change != FindingChange::Fixed);
             format!(
                 "<li>{} {} <small>{}, {}, on {}</small>{}</li>\n",
                 anchor(format!("finding={}&backend={}", it.id, it.backend), &it.id),
@@ -196,9 +198,9 @@ pub fn html(diff: &Diff) -> String {
                 command.map(|it| format!("<code>{}</code>", escape(it))).unwrap_or_default()
             )
         };
-        let items: Vec<_> = outline.with(fate).map(item).collect();
+        let items: Vec<_> = outline.with(change).map(item).collect();
         if !items.is_empty() {
-            let heading = count(items.len(), &format!("{} finding", fate.name()));
+            let heading = count(items.len(), &format!("{} finding", change.name()));
             body += &format!(
                 "<details class=\"card {tone}\"{open}><summary><b>{heading}</b></summary>\n<ul class=\"changes\">\n{}</ul></details>\n",
                 items.concat()

@@ -1,6 +1,6 @@
 //! A diff for scripts.
 
-use opgauge_results::diff::{ChangeKind, Detail, Diff, Fate};
+use opgauge_results::diff::{ChangeKind, Detail, Diff, FindingChange};
 use opgauge_results::findings::Finding;
 use opgauge_results::{Metrics, Status};
 use serde::Serialize;
@@ -8,7 +8,7 @@ use serde::Serialize;
 #[derive(Serialize)]
 struct Document<'a> {
     changes: Vec<Change<'a>>,
-    findings: Vec<Fated>,
+    findings: Vec<ChangedFinding>,
     compared: usize,
     complete: bool,
     gaps: Vec<String>,
@@ -16,8 +16,8 @@ struct Document<'a> {
 }
 
 #[derive(Serialize)]
-struct Fated {
-    change: Fate,
+struct ChangedFinding {
+    change: FindingChange,
     #[serde(flatten)]
     finding: Finding,
 }
@@ -61,7 +61,7 @@ pub fn json<'a>(diff: &Diff<'a>) -> impl Serialize + 'a {
         findings: diff
             .findings()
             .into_iter()
-            .map(|(change, finding)| Fated { change, finding })
+            .map(|(change, finding)| ChangedFinding { change, finding })
             .collect(),
         compared: diff.compared,
         complete: diff.gaps.is_empty(),

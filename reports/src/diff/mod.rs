@@ -3,7 +3,7 @@
 mod formats;
 mod json;
 
-use opgauge_results::diff::{Change, ChangeKind, Detail, Diff, Fate, Side};
+use opgauge_results::diff::{Change, ChangeKind, Detail, Diff, FindingChange, Side};
 use opgauge_results::findings::Finding;
 use opgauge_results::real::Real;
 use opgauge_results::{CaseResult, Gap, Run, Status};
@@ -22,7 +22,7 @@ struct Outline {
     /// Each with its label: gaps first, then warnings.
     cautions: Vec<(&'static str, String)>,
     /// The new, the fixed and then the unchanged.
-    findings: Vec<(Fate, Finding)>,
+    findings: Vec<(FindingChange, Finding)>,
     sections: Vec<Section>,
 }
 
@@ -59,12 +59,17 @@ impl Outline {
 
     /// `Findings: 1 new, 0 fixed, 12 unchanged.`
     fn tally(&self) -> String {
-        let part = |fate| format!("{} {}", number(self.with(fate).count()), fate.name());
-        format!("Findings: {}.", [Fate::New, Fate::Fixed, Fate::Unchanged].map(part).join(", "))
+        let part = |change| format!("{} {}", number(self.with(change).count()), change.name());
+        format!(
+            "Findings: {}.",
+            [FindingChange::New, FindingChange::Fixed, FindingChange::Unchanged]
+                .map(part)
+                .join(", ")
+        )
     }
 
-    fn with(&self, fate: Fate) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(move |it| it.0 == fate).map(|it| &it.1)
+    fn with(&self, change: FindingChange) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |it| it.0 == change).map(|it| &it.1)
     }
 }
 

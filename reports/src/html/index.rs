@@ -16,7 +16,7 @@ use super::versions;
 use crate::accuracy::{self, Figures, Totals};
 use crate::finding::{self, Listed};
 use crate::support::{Matrix, type_name};
-use crate::table::{Subject, Table, Tally, WORST_FIRST, rank};
+use crate::table::{StatusCounts, Subject, Table, WORST_FIRST, rank};
 use crate::text::{clipped, printable};
 
 const LONGEST_MESSAGE: usize = 400;
@@ -31,7 +31,7 @@ pub struct Index<'a> {
     dtypes: Vec<&'static str>,
     subjects: Vec<Value>,
     backends: Vec<Value>,
-    lineages: Vec<versions::Lineage>,
+    histories: Vec<versions::VersionHistory>,
     totals: Value,
     findings: Vec<Value>,
     support: Vec<SupportCell>,
@@ -44,7 +44,7 @@ pub struct Index<'a> {
 }
 
 /// `[backend, subject, opset, type, tally]`.
-type SupportCell = (usize, usize, i64, usize, Tally);
+type SupportCell = (usize, usize, i64, usize, StatusCounts);
 
 #[derive(Default, Serialize)]
 struct Cases<'a> {
@@ -132,7 +132,7 @@ impl<'a> Index<'a> {
             dtypes: axes.dtypes.iter().map(|dtype| type_name(*dtype)).collect(),
             subjects: axes.subjects.iter().map(subject).collect(),
             backends: backends.clone().map(|backend| backend_facts(table, backend)).collect(),
-            lineages: versions::lineages(table, findings),
+            histories: versions::histories(table, findings),
             totals: totals_facts(Totals::of(table)),
             findings: findings.iter().map(finding_facts).collect(),
             support: support_cells(&axes, matrices),
@@ -173,9 +173,9 @@ fn finding_facts(finding: &Listed) -> Value {
         "title": line(&finding.title),
         "scope": line(&finding.scope()),
         "observation": finding.observation().as_deref().map(line),
-        "evidence": finding.account.evidence.iter().map(|it| line(it)).collect::<Vec<_>>(),
+        "evidence": finding.explanation.evidence.iter().map(|it| line(it)).collect::<Vec<_>>(),
         "hint": finding.example.hint.as_deref().map(line),
-        "reproduce": finding.account.reproduce,
+        "reproduce": finding.explanation.reproduce,
         "cases": finding.rows,
         "example": finding.example_row,
     })

@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use opgauge_onnx::DType;
 use opgauge_results::{CaseResult, Status};
 
-use crate::table::{Subject, Table, Tally, rank};
+use crate::table::{StatusCounts, Subject, Table, rank};
 
 /// One backend's matrix: a line for each subject and opset, with a cell for each type.
 pub type Matrix<'a> = BTreeMap<(&'a Subject, i64), BTreeMap<Option<DType>, Group<'a>>>;
 
 /// The cases of one subject, opset and type on one backend.
 pub struct Group<'a> {
-    pub tally: Tally,
+    pub tally: StatusCounts,
     /// The first of those with the worst status.
     pub worst: &'a CaseResult,
 }
@@ -41,7 +41,7 @@ pub fn matrices<'a>(table: &'a Table) -> Vec<Matrix<'a>> {
         for (row, result) in table.column(backend) {
             let row = &table.rows[row];
             let line = matrix.entry((&row.subject, row.case.opset)).or_default();
-            let empty = Group { tally: Tally::default(), worst: result };
+            let empty = Group { tally: StatusCounts::default(), worst: result };
             let cell = line.entry(row.case.dtype).or_insert(empty);
             cell.tally.add(*result.status);
             if rank(*result.status) < rank(cell.status()) {

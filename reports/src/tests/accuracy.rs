@@ -4,7 +4,7 @@ use opgauge_results::Status::{self, Error, Fallback, Pass, Skipped, Unsupported,
 use opgauge_results::{CaseResult, Metrics, Placement};
 
 use super::{element, result, run};
-use crate::accuracy::{Totals, compare, lineages};
+use crate::accuracy::{Totals, compare, histories};
 use crate::table::Table;
 
 fn answer(case: &str, backend: &str, status: Status, ulp: f64, bits: f64) -> CaseResult {
@@ -94,5 +94,5 @@ fn a_pass_from_an_unknown_place_is_not_on_the_device() {
 fn versions_are_ordered_by_number() {
     let backends = ["ort@1.10.0", "mnn@3.6.1", "ort@1.9.2"];
     let run = run(backends.map(|backend| result("Sin/11/f32/x", backend, Pass)));
-    assert_eq!(lineages(&Table::new(&run)), [[2, 0]]);
+    assert_eq!(histories(&Table::new(&run)), [[2, 0]]);
 }

@@ -1,6 +1,6 @@
 //! The summary that ends a run.
 
-use opgauge_results::Status::{Error, Pass, Unsupported, Wrong};
+use opgauge_results::Status::{Error, Pass, Skipped, Unsupported, Wrong};
 use opgauge_results::{BackendRecord, BackendStatus, Run};
 
 use super::{result, run, saying};
@@ -58,4 +58,13 @@ fn no_text_from_outside_reaches_the_terminal_as_an_escape() {
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     assert!(!text.lines().any(|line| line.starts_with("forged")), "{text}");
     assert!(text.contains("Incomplete: b is unavailable"), "{text}");
+}
+
+#[test]
+fn the_commonest_reasons_for_skipping_are_named() {
+    let reasons = ["a", "too large", "b", "too large", "c", "d"].into_iter().enumerate();
+    let skipped = |(i, why)| saying(why, result(&format!("Abs/11/f32/{i}"), "npu", Skipped));
+    let text = plain(&run(reasons.map(skipped)));
+    let named: Vec<_> = text.lines().filter(|line| line.contains("skipped on")).collect();
+    assert_eq!((named.len(), named[0]), (3, "2 cases skipped on npu: too large"), "{text}");
 }

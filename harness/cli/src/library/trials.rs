@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use opgauge_cases::{Case, Selection, select};
 use opgauge_engine::{OutDir, Profile, Reruns, Settings, Target, bless, check, diagnose};
-use opgauge_results::{Baseline, CaseResult, Gate, Log, Ruling, Run, shell_word};
+use opgauge_results::{Baseline, CaseResult, Gate, GateOutcome, Log, Run, shell_word};
 use opgauge_runners::Backend;
 use wildmatch::WildMatch;
 
@@ -157,17 +157,18 @@ impl Bench {
         if result.status.is_deviation() && !tail.is_empty() {
             result.log = Some(Log { path: None, tail: tail.to_owned() });
         }
-        let ruling = self.gate.rule(&self.header, &result);
+        let outcome = self.gate.rule(&self.header, &result);
         let (status, reason) = (result.status, result.message.as_deref().unwrap_or_default());
         let was_judged = status.steps_down().is_some();
         // Without a baseline, nothing says that the case used to be judged.
         let is_gated = !self.blessing && (was_judged || self.suite.baseline.is_some());
         // A baseline in format 1 cannot list an inconclusive case, and accepts it.
-        let is_excused = matches!(ruling, Ruling::Known(_)) || (is_gated && status.has_answer());
-        let completion = if is_gated && ruling.fails() {
+        let is_excused =
+            matches!(outcome, GateOutcome::Known(_)) || (is_gated && status.has_answer());
+        let completion = if is_gated && outcome.fails() {
             let name = format!("{}{}", self.prefix, case.id());
             let rerun = format!("cargo test -- --exact {}", shell_word(&name));
-            Err(opgauge_reports::explain(&result, &ruling, &rerun).into())
+            Err(opgauge_reports::explain(&result, &outcome, &rerun).into())
         } else if was_judged {
             Ok(Completion::Completed)
         } else if is_nextest() && !is_excused {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opgauge_results::{CaseResult, Gate, Ruling, Run, Status};
+use opgauge_results::{CaseResult, Gate, GateOutcome, Run, Status};
 
 use super::Checked;
 use crate::Target;
@@ -31,11 +31,11 @@ impl Reruns {
         Self { count, gate: Some(Arc::new((gate.clone(), run.without_results()))) }
     }
 
-    fn ruling(&self, result: &CaseResult) -> Ruling {
+    fn outcome(&self, result: &CaseResult) -> GateOutcome {
         match self.gate.as_deref() {
             Some((gate, run)) => gate.rule(run, result),
-            None if result.status.is_failure() => Ruling::New,
-            None => Ruling::Accepted,
+            None if result.status.is_failure() => GateOutcome::New,
+            None => GateOutcome::Accepted,
         }
     }
 
@@ -47,8 +47,10 @@ impl Reruns {
         mut attempt: impl FnMut() -> Option<Checked>,
     ) {
         let erratic = self.gate.as_ref().is_some_and(|it| it.0.is_erratic(&result.backend));
-        let expects_crash = match self.ruling(result) {
-            Ruling::Changed(known) | Ruling::Fixed(known) => known.contains(&Status::Crash),
+        let expects_crash = match self.outcome(result) {
+            GateOutcome::Changed(known) | GateOutcome::Fixed(known) => {
+                known.contains(&Status::Crash)
+            }
             _ => false,
         };
         let count = match *result.status {
@@ -60,7 +62,7 @@ impl Reruns {
             _ => self.count,
         };
         for _ in 0..count {
-            if !self.ruling(result).fails() {
+            if !self.outcome(result).fails() {
                 break;
             }
             // Stray memory holds other things only in another process.

@@ -1,4 +1,4 @@
-//! Asks the backend which peculiarity of a case its failure needs.
+//! Asks the backend which feature of a case its failure needs.
 
 use std::cell::Cell;
 
@@ -6,12 +6,12 @@ use opgauge_results::findings::symptom;
 use opgauge_results::{Lead, LeadKind};
 
 use super::alterations::wrong_default;
+use super::features::{self, Feature, Sort};
 use super::misses::Misses;
-use super::peculiarities::{self, Peculiarity, Sort};
 use super::sample::Sample;
 use super::{Failure, Lab, copy, fails_alike, is_cured};
 
-/// How many peculiarities are tried alone, when taking several away gave some other failure.
+/// How many features are tried alone, when taking several away gave some other failure.
 const MOST_ALONE: usize = 4;
 /// A smaller error may come and go with any change to the case.
 const CLEAR_OF_BOUND: f64 = 16.0;
@@ -23,7 +23,7 @@ enum Reply {
     Other,
 }
 
-/// Only the peculiarities of the `wanted` sorts are tried.
+/// Only the features of the `wanted` sorts are tried.
 pub(super) fn needed(
     lab: &Lab,
     failure: &Failure,
@@ -35,7 +35,7 @@ pub(super) fn needed(
         return None;
     }
     let focus = misses.and_then(|it| it.missed().next()).map_or(0, |point| point.offset);
-    let mut candidates = peculiarities::all(&failure.sample, failure.check, focus);
+    let mut candidates = features::all(&failure.sample, failure.check, focus);
     candidates.retain(|it| wanted(&it.sort));
     let result = failure.result;
     if result.metrics.bound_used.is_some_and(|used| used < CLEAR_OF_BOUND)
@@ -43,8 +43,8 @@ pub(super) fn needed(
     {
         candidates.retain(|it| it.sort == Sort::Values && !result.diagnosis.slight);
     }
-    // Each form lacks one more peculiarity than the last.
-    let mut forms: Vec<(&Peculiarity, Sample)> = Vec::new();
+    // Each form lacks one more feature than the last.
+    let mut forms: Vec<(&Feature, Sample)> = Vec::new();
     for candidate in &candidates {
         let last = forms.last().map_or(&failure.sample, |(_, form)| form);
         let form = (candidate.remove)(last).filter(|form| form.values().is_some());
@@ -56,8 +56,8 @@ pub(super) fn needed(
         _ => Reply::Other,
     };
     let was_alone = Cell::new(false);
-    let alone = |among: &[(&'_ Peculiarity, Sample)]| {
-        let is_needed = |it: &Peculiarity| {
+    let alone = |among: &[(&'_ Feature, Sample)]| {
+        let is_needed = |it: &Feature| {
             (it.remove)(&failure.sample).is_some_and(|form| ask(&form) == Reply::Cured)
         };
         let given = among.iter().enumerate().filter(|it| !matches!(it.1.0.sort, Sort::Omitted(_)));
@@ -93,16 +93,16 @@ pub(super) fn needed(
             high
         }
     };
-    let (peculiarity, cured) = &forms[found];
+    let (feature, cured) = &forms[found];
     let before = found.checked_sub(1).map_or(&failure.sample, |at| &forms[at].1);
-    let is_of_values = peculiarity.sort == Sort::Values && misses.is_some();
+    let is_of_values = feature.sort == Sort::Values && misses.is_some();
     let is_lost = is_of_values && copy::loses_values(lab, failure, before, cured);
     // Writing out a default leaves the case as it was.
     let is_plainer = forms[..found].iter().any(|it| !matches!(it.0.sort, Sort::Omitted(_)));
-    let lead = lead(peculiarity, is_plainer && !was_alone.get(), failure, misses);
+    let lead = lead(feature, is_plainer && !was_alone.get(), failure, misses);
     Some(match is_lost {
         true => Lead {
-            cause: format!("wrong values {}, which a plain copy loses too", peculiarity.words),
+            cause: format!("wrong values {}, which a plain copy loses too", feature.words),
             evidence: format!("{} A lone Flatten gets just those values wrong.", lead.evidence),
             local: false,
             ..lead
@@ -111,16 +111,11 @@ pub(super) fn needed(
     })
 }
 
-/// `is_plainer` says that the case had lost other peculiarities first.
-fn lead(
-    peculiarity: &Peculiarity,
-    is_plainer: bool,
-    failure: &Failure,
-    misses: Option<&Misses>,
-) -> Lead {
+/// `is_plainer` says that the case had lost other features first.
+fn lead(feature: &Feature, is_plainer: bool, failure: &Failure, misses: Option<&Misses>) -> Lead {
     let subject = if is_plainer { "A plainer form of it fails too, and" } else { "It" };
-    let evidence = format!("{subject} passes {}.", peculiarity.without);
-    if let Sort::Omitted(name) = &peculiarity.sort {
+    let evidence = format!("{subject} passes {}.", feature.without);
+    if let Sort::Omitted(name) = &feature.sort {
         return match misses {
             Some(_) => Lead::new(LeadKind::Explanation, wrong_default(name), evidence),
             None => {
@@ -131,7 +126,7 @@ fn lead(
     }
     let overflows =
         misses.is_some_and(|it| it.missed().any(|point| !point.got.to_f64().is_finite()));
-    let local = match peculiarity.sort {
+    let local = match feature.sort {
         Sort::Values | Sort::Own | Sort::Edge => misses.is_some(),
         // A narrow type shows up each kernel's own overflows and roundings.
         Sort::Type => {
@@ -140,6 +135,6 @@ fn lead(
         }
         _ => false,
     };
-    let cause = format!("{} {}", symptom(failure.result), peculiarity.words);
+    let cause = format!("{} {}", symptom(failure.result), feature.words);
     Lead { local, ..Lead::new(LeadKind::Condition, cause, evidence) }
 }

@@ -2,17 +2,17 @@
 //!
 //! The reference is asked first, since it costs no time on a device: does it give the backend's
 //! answer if it makes some mistake on purpose? Only if it does not is the backend asked again, with
-//! one node of the graph, or with one peculiarity of the case taken away. Each result's leads depend
+//! one node of the graph, or with one feature of the case taken away. Each result's leads depend
 //! on its case and the backend alone, so no selection or shard changes them.
 
 mod alterations;
 mod conditions;
 mod controls;
 mod copy;
+mod features;
 mod imitation;
 mod misses;
 mod parts;
-mod peculiarities;
 mod positions;
 mod relations;
 mod sample;
@@ -24,8 +24,8 @@ use opgauge_runners::Outcome;
 
 use crate::{Check, Checked, Profile, Settings, Target};
 pub use controls::add_controls;
+use features::Sort;
 use misses::Misses;
-use peculiarities::Sort;
 use sample::Sample;
 
 /// Larger cases would take as long to diagnose as the rest of a run.
@@ -126,7 +126,7 @@ impl Lab<'_> {
     /// The failure's result, with its diagnosis and its culprit.
     fn diagnosed(&self, failure: &Failure) -> CaseResult {
         let mut result = failure.result.clone();
-        result.diagnosis.special = peculiarities::has_special_data(&failure.sample);
+        result.diagnosis.special = features::has_special_data(&failure.sample);
         if message::is_telling(&result) {
             return result;
         }
@@ -134,7 +134,7 @@ impl Lab<'_> {
         result.diagnosis.slight = misses.as_ref().is_some_and(Misses::are_slight);
         let mut leads = Vec::new();
         if let Some(misses) = &misses {
-            result.diagnosis.special |= peculiarities::misses_only_extremes(misses);
+            result.diagnosis.special |= features::misses_only_extremes(misses);
             let found = imitation::search(&failure.sample, misses, self.target.profile());
             (leads, result.culprit) = (found.leads, found.culprit);
             if !is_settled(&leads) {
@@ -184,7 +184,7 @@ impl Lab<'_> {
 
     /// A miss at the end of an elementwise output may be due to the value there, and not its place.
     fn confirmed(&self, failure: &Failure, lead: Lead) -> Option<Lead> {
-        let padded = peculiarities::padded(&failure.sample, failure.check);
+        let padded = features::padded(&failure.sample, failure.check);
         let Some(padded) = padded.filter(|_| lead.cause == positions::TAIL) else {
             return Some(lead);
         };

@@ -10,7 +10,7 @@ use super::dice::Dice;
 use super::sketch::{Sketch, Source};
 
 /// Spells every node as `opset` does. Its meaning may change, and the reference will say how.
-pub(super) fn restamp(sketch: &mut Sketch, opset: i64) -> Option<()> {
+pub(super) fn change_opset(sketch: &mut Sketch, opset: i64) -> Option<()> {
     let before = std::mem::replace(&mut sketch.opset, opset);
     for at in (0..sketch.len()).filter(|_| before != opset) {
         let node = sketch.node_mut(at).clone();
@@ -128,7 +128,7 @@ pub(super) fn graft(
     anchor: &str,
     at: usize,
 ) -> Option<usize> {
-    restamp(&mut scion, sketch.opset)?;
+    change_opset(&mut scion, sketch.opset)?;
     let (main, tensor) = (main_input(&scion)?, sketch.tensor(anchor)?.clone());
     // Neither kind of node can be fitted to other operands.
     let is_rigid = |at: usize| scion.is_foreign(at) || scion.node(at).subgraphs().next().is_some();

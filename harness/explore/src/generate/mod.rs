@@ -301,7 +301,7 @@ impl Generator {
         let varied = |&(opset, dtype): &(i64, DType)| {
             let mut varied = seed.clone();
             graft::retype(&mut varied, own, dtype);
-            graft::restamp(&mut varied, opset)?;
+            graft::change_opset(&mut varied, opset)?;
             lighten(&mut varied, dice)?;
             varied.settle(dice).map(|()| varied)
         };

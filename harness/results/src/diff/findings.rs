@@ -11,13 +11,13 @@ use crate::{CaseResult, Run};
 /// What became of a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum FindingChange {
     New,
     Fixed,
     Unchanged,
 }
 
-impl Fate {
+impl FindingChange {
     pub fn name(self) -> &'static str {
         match self {
             Self::New => "new",
@@ -28,12 +28,12 @@ impl Fate {
 }
 
 /// One backend's results and findings.
-pub struct Standing<'a> {
+pub struct BackendResults<'a> {
     results: HashMap<&'a str, &'a CaseResult>,
     findings: Vec<&'a Finding>,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> BackendResults<'a> {
     /// `findings` are those of the whole run.
     pub fn new(run: &'a Run, findings: &'a [Finding], backend: &'a str) -> Self {
         Self {
@@ -42,9 +42,9 @@ impl<'a> Standing<'a> {
         }
     }
 
-    /// The fate of each finding here and in `later`. The cases decide, since an id also changes if
-    /// only one run made experiments. A finding whose cases `later` did not measure has no fate.
-    pub fn fates(&self, later: &Self) -> Vec<(Fate, &'a Finding)> {
+    /// What became of each finding here and in `later`. The cases decide, since an id also changes if
+    /// only one run made experiments. A finding whose cases `later` did not measure is left out.
+    pub fn changes(&self, later: &Self) -> Vec<(FindingChange, &'a Finding)> {
         let ids =
             |side: &Self| side.findings.iter().map(|it| &*it.id).collect::<HashSet<&'a str>>();
         let (old_ids, new_ids) = (ids(self), ids(later));
@@ -52,14 +52,17 @@ impl<'a> Standing<'a> {
         let is_alike = |old: &CaseResult, new: &CaseResult| {
             old.statuses().any(|status| new.statuses().any(|other| other == status))
         };
-        let mut fates = Vec::new();
+        let mut changes = Vec::new();
         for &finding in &later.findings {
             let is_news = |case: &String| match pair(case) {
                 (Some(old), Some(new)) => !is_alike(old, new),
                 _ => true,
             };
             let is_new = !old_ids.contains(&*finding.id) && finding.cases.iter().any(is_news);
-            fates.push((if is_new { Fate::New } else { Fate::Unchanged }, finding));
+            changes.push((
+                if is_new { FindingChange::New } else { FindingChange::Unchanged },
+                finding,
+            ));
         }
         for &finding in self.findings.iter().filter(|it| !new_ids.contains(&*it.id)) {
             let pairs = finding.cases.iter().filter_map(|case| pair(case).0.zip(pair(case).1));
@@ -68,10 +71,10 @@ impl<'a> Standing<'a> {
                 new.status.has_answer() && ranks.is_some_and(|(was, is)| is < was)
             };
             if pairs.clone().any(is_better) && !pairs.clone().any(|(old, new)| is_alike(old, new)) {
-                fates.push((Fate::Fixed, finding));
+                changes.push((FindingChange::Fixed, finding));
             }
         }
-        fates.sort_by_key(|(fate, _)| *fate);
-        fates
+        changes.sort_by_key(|(change, _)| *change);
+        changes
     }
 }

@@ -7,7 +7,7 @@ mod warning;
 use std::collections::BTreeMap;
 
 pub use change::{ChangeKind, Detail, classify};
-pub use findings::{Fate, Standing};
+pub use findings::{BackendResults, FindingChange};
 pub use warning::Warning;
 
 use crate::findings::Finding;
@@ -72,15 +72,15 @@ impl<'a> Diff<'a> {
     }
 
     /// What became of the findings of each pair of backends: the new, the fixed, then the rest.
-    pub fn findings(&self) -> Vec<(Fate, Finding)> {
+    pub fn findings(&self) -> Vec<(FindingChange, Finding)> {
         let (before, after) = (self.old.findings().findings, self.new.findings().findings);
         let mut all = Vec::new();
         for (old, new) in &self.pairs {
-            let later = Standing::new(self.new, &after, &new.id);
-            let fates = Standing::new(self.old, &before, &old.id).fates(&later);
-            all.extend(fates.into_iter().map(|(fate, finding)| (fate, finding.clone())));
+            let later = BackendResults::new(self.new, &after, &new.id);
+            let changes = BackendResults::new(self.old, &before, &old.id).changes(&later);
+            all.extend(changes.into_iter().map(|(change, finding)| (change, finding.clone())));
         }
-        all.sort_by_key(|(fate, _)| *fate);
+        all.sort_by_key(|(change, _)| *change);
         all
     }
 

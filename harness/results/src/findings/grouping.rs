@@ -7,7 +7,7 @@ use opgauge_onnx::DType;
 
 use super::cause::{Cause, settle};
 use super::message::is_telling;
-use super::{Account, Finding, Findings, Kind, id};
+use super::{Explanation, Finding, Findings, Kind, id};
 use crate::real::Real;
 use crate::{BackendRecord, CaseResult, LeadKind, Placement, Run, Status};
 
@@ -102,7 +102,7 @@ impl Run {
             optimiser: None,
             graphs: None,
             unfinished: false,
-            account: Account {
+            explanation: Explanation {
                 cause: cause.lead.filter(|_| stands).map(|lead| lead.cause.clone()),
                 evidence,
                 special: gross().next().is_some() && gross().all(|it| it.diagnosis.special),

@@ -1,11 +1,11 @@
-//! Reading baselines, and ruling on results against them.
+//! Reading baselines, and checking results against them.
 
 use opgauge_results::Status::{self, *};
-use opgauge_results::{Baseline, Gate, Placement, Ruling, Run, Shards};
+use opgauge_results::{Baseline, Gate, GateOutcome, Placement, Run, Shards};
 
 use crate::runs::{failures, read_baseline, run, run_with_error, run_with_misses};
 
-fn ruling(keys: &str, status: Status, flaky: &[Status]) -> Ruling {
+fn outcome(keys: &str, status: Status, flaky: &[Status]) -> GateOutcome {
     let baseline = read_baseline(format!("[[known]]\ncases = 'Sin/*'\n{keys}")).unwrap();
     let mut run = run("npu@2.0:soc=60", &[("Sin/11/f32/x", status)]);
     run.results[0].flaky = flaky.to_vec();
@@ -15,11 +15,11 @@ fn ruling(keys: &str, status: Status, flaky: &[Status]) -> Ruling {
 #[test]
 fn a_known_failure_must_keep_its_status() {
     let wrong = "status = 'wrong'\nreason = 'why'";
-    assert_eq!(ruling(wrong, Wrong, &[]), Ruling::Known(Some("why".into())));
-    assert_eq!(ruling(wrong, Crash, &[]), Ruling::Changed(vec![Wrong]));
-    assert_eq!(ruling(wrong, Imprecise, &[]), Ruling::Changed(vec![Wrong]));
-    assert_eq!(ruling(wrong, Pass, &[]), Ruling::Fixed(vec![Wrong]));
-    assert_eq!(ruling(wrong, Skipped, &[]), Ruling::Accepted);
+    assert_eq!(outcome(wrong, Wrong, &[]), GateOutcome::Known(Some("why".into())));
+    assert_eq!(outcome(wrong, Crash, &[]), GateOutcome::Changed(vec![Wrong]));
+    assert_eq!(outcome(wrong, Imprecise, &[]), GateOutcome::Changed(vec![Wrong]));
+    assert_eq!(outcome(wrong, Pass, &[]), GateOutcome::Fixed(vec![Wrong]));
+    assert_eq!(outcome(wrong, Skipped, &[]), GateOutcome::Accepted);
 }
 
 #[test]
@@ -42,7 +42,8 @@ fn error_may_shrink_or_wobble_but_not_grow() {
 
 #[test]
 fn an_entry_applies_only_to_its_backend_and_cpu() {
-    let applies = |keys| ruling(&format!("status = 'wrong'\n{keys}"), Wrong, &[]) != Ruling::New;
+    let applies =
+        |keys| outcome(&format!("status = 'wrong'\n{keys}"), Wrong, &[]) != GateOutcome::New;
     for keys in ["backend = 'npu:soc=60'", "backend = 'npu@2.*'", "cpu = ['AVX2', '!avx512f']"] {
         assert!(applies(keys), "{keys}");
     }
@@ -54,15 +55,18 @@ fn an_entry_applies_only_to_its_backend_and_cpu() {
 #[test]
 fn an_entry_that_varies_may_pass_but_not_fail_in_another_way() {
     let varies = "status = 'wrong'\nvaries = 'cpu'";
-    let fails = [Pass, Wrong, Crash].map(|status| ruling(varies, status, &[]).fails());
+    let fails = [Pass, Wrong, Crash].map(|status| outcome(varies, status, &[]).fails());
     assert_eq!(fails, [false, false, true]);
 }
 
 #[test]
 fn a_flaky_result_is_reported_unless_the_baseline_allows_all_that_it_gave() {
-    assert_eq!(ruling("status = 'crash'", Crash, &[Pass]), Ruling::Flaky);
-    assert_eq!(ruling("status = 'crash'\nvaries = 'run'", Crash, &[Pass]), Ruling::Known(None));
-    assert_eq!(ruling("status = 'crash'\nvaries = 'run'", Pass, &[Wrong]), Ruling::Flaky);
+    assert_eq!(outcome("status = 'crash'", Crash, &[Pass]), GateOutcome::Flaky);
+    assert_eq!(
+        outcome("status = 'crash'\nvaries = 'run'", Crash, &[Pass]),
+        GateOutcome::Known(None)
+    );
+    assert_eq!(outcome("status = 'crash'\nvaries = 'run'", Pass, &[Wrong]), GateOutcome::Flaky);
 }
 
 #[test]
@@ -134,8 +138,8 @@ fn named_statuses_fail_even_where_the_baseline_knows_them() {
     let mut run = run("npu", &[("a", Fallback), ("b", Pass), ("c", Pass)]);
     run.results[2].placement = Placement::Device;
     let gate = Gate { baseline: Some(baseline), fail_on: vec![Fallback] };
-    let rulings: Vec<_> = run.results.iter().map(|result| gate.rule(&run, result)).collect();
-    assert_eq!(rulings, [Ruling::Named, Ruling::Unplaced, Ruling::Accepted]);
+    let outcomes: Vec<_> = run.results.iter().map(|result| gate.rule(&run, result)).collect();
+    assert_eq!(outcomes, [GateOutcome::Named, GateOutcome::Unplaced, GateOutcome::Accepted]);
 }
 
 #[test]

@@ -157,7 +157,8 @@ fn a_finding_is_fixed_only_if_its_cases_were_measured_and_got_better() {
     };
     let old = of("npu@1", &[("Abs", Wrong), ("Cos", Wrong), ("Neg", Pass), ("Sin", Wrong)]);
     let new = of("npu@2", &[("Abs", Wrong), ("Cos", Pass), ("Neg", Wrong)]);
-    let fates = Diff::between(&old, &new).findings();
-    let fates: Vec<_> = fates.iter().map(|(fate, it)| (fate.name(), &*it.example)).collect();
-    assert_eq!(fates, [("new", "Neg"), ("fixed", "Cos"), ("unchanged", "Abs")]);
+    let changes = Diff::between(&old, &new).findings();
+    let changes: Vec<_> =
+        changes.iter().map(|(change, it)| (change.name(), &*it.example)).collect();
+    assert_eq!(changes, [("new", "Neg"), ("fixed", "Cos"), ("unchanged", "Abs")]);
 }

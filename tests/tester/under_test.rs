@@ -23,9 +23,9 @@ pub enum Effect {
     Caught,
 }
 
-pub struct Specimen(Check);
+pub struct CaseUnderTest(Check);
 
-impl Specimen {
+impl CaseUnderTest {
     pub fn new(case: &Case) -> Result<Self, Obstacle> {
         Check::new(case, &STANDARD, Expect::Reference).map(Self)
     }

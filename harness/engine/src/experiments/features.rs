@@ -1,8 +1,9 @@
 //! What sets a case apart from the plainest one of its operator, and how to take each thing away.
 //!
-//! Ids are made from a peculiarity's words, so those must stay as they are.
+//! Ids are made from a feature's words, so those must stay as they are.
 
 use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto};
+use opgauge_onnx::shape::broadcast_source;
 use opgauge_onnx::signature::Arity;
 use opgauge_onnx::{DType, Scalar, Tensor};
 
@@ -19,7 +20,7 @@ const LARGE_INTEGER: i128 = 1 << 15;
 const WHOLE_VECTORS: usize = 64;
 const LARGE_TENSOR: usize = 512;
 
-pub(super) struct Peculiarity {
+pub(super) struct Feature {
     /// Completes "wrong values ...".
     pub words: String,
     /// Completes "It passes ...".
@@ -28,7 +29,7 @@ pub(super) struct Peculiarity {
     pub remove: Box<Removal>,
 }
 
-/// Gives nothing if the sample lacks the peculiarity.
+/// Gives nothing if the sample lacks the feature.
 type Removal = dyn Fn(&Sample) -> Option<Sample>;
 
 #[derive(Clone, PartialEq)]
@@ -45,23 +46,23 @@ pub(super) enum Sort {
     Omitted(String),
 }
 
-fn peculiarity(
+fn feature(
     sort: Sort,
     words: impl Into<String>,
     without: impl Into<String>,
     remove: impl Fn(&Sample) -> Option<Sample> + 'static,
-) -> Peculiarity {
-    Peculiarity { words: words.into(), without: without.into(), sort, remove: Box::new(remove) }
+) -> Feature {
+    Feature { words: words.into(), without: without.into(), sort, remove: Box::new(remove) }
 }
 
 /// Those that the case may have, the most particular first. `focus` is an offset that missed.
-pub(super) fn all(sample: &Sample, check: &Check, focus: usize) -> Vec<Peculiarity> {
+pub(super) fn all(sample: &Sample, check: &Check, focus: usize) -> Vec<Feature> {
     let mut all = Vec::new();
     // A sample has one data set at fixed sizes already.
     let is_fixed = check.model().graph.input == sample.model.graph.input;
     if check.inputs().len() > 1 || !is_fixed {
         let without = "when it is run once, with every size declared";
-        all.push(peculiarity(Sort::Structure, "with sizes that change", without, |it| {
+        all.push(feature(Sort::Structure, "with sizes that change", without, |it| {
             Some(it.clone())
         }));
     }
@@ -105,10 +106,10 @@ pub(super) fn misses_only_extremes(misses: &Misses) -> bool {
     !misses.is_misshapen && !misses.missed().any(is_ordinary)
 }
 
-fn of_values() -> Vec<Peculiarity> {
+fn of_values() -> Vec<Feature> {
     let reals = |sort, what: &str, is_one: fn(f64) -> bool| {
         let without = format!("with ordinary values in place of {what}");
-        peculiarity(sort, format!("with {what}"), without, move |sample| {
+        feature(sort, format!("with {what}"), without, move |sample| {
             sample.with_values(|dtype, at, x| {
                 (dtype.is_float() && is_one(x.to_f64()))
                     .then(|| modest(at).copysign(x.to_f64()).into())
@@ -130,17 +131,17 @@ fn of_values() -> Vec<Peculiarity> {
         })
     };
     vec![
-        peculiarity(Sort::Structure, "with an empty tensor", "if no tensor is empty", filled),
+        feature(Sort::Structure, "with an empty tensor", "if no tensor is empty", filled),
         reals(Sort::Values, "NaN", f64::is_nan),
         reals(Sort::Values, "infinity", f64::is_infinite),
-        peculiarity(
+        feature(
             Sort::Values,
             "with tiny values",
             "with ordinary values in place of the tiny ones",
             tiny,
         ),
         reals(Sort::Values, "large values", |x| x.is_finite() && x.abs() > LARGE),
-        peculiarity(Sort::Values, "with large integers", "with small integers", integers),
+        feature(Sort::Values, "with large integers", "with small integers", integers),
     ]
 }
 
@@ -181,14 +182,7 @@ fn laid_out(
         if is_setting || shape.len() > from.len() || tensor.is_empty() {
             return None;
         }
-        let broadcast = |mut at: usize| {
-            let (mut offset, mut stride) = (0, 1);
-            for (&own, &whole) in shape.iter().rev().zip(from.iter().rev()) {
-                offset += at % whole % own * stride;
-                (at, stride) = (at / whole, stride * own);
-            }
-            tensor.bits(offset)
-        };
+        let broadcast = |at| tensor.bits(broadcast_source(shape, from, at));
         let bits = (0..to.iter().product()).map(|at| broadcast(source(at)));
         Tensor::from_bits(tensor.dtype(), to.to_vec(), bits).ok()
     })
@@ -204,16 +198,16 @@ pub(super) fn padded(sample: &Sample, check: &Check) -> Option<Sample> {
     })
 }
 
-fn of_structure(check: &Check, focus: usize) -> Vec<Peculiarity> {
+fn of_structure(check: &Check, focus: usize) -> Vec<Feature> {
     let structure = Sort::Structure;
     let mut all = vec![
-        peculiarity(
+        feature(
             structure.clone(),
             "with a negative axis",
             "with the same axis counted from the front",
             forward_axes,
         ),
-        peculiarity(
+        feature(
             structure.clone(),
             "with settings that are inputs",
             "with those as constants",
@@ -224,7 +218,7 @@ fn of_structure(check: &Check, focus: usize) -> Vec<Peculiarity> {
     let count: usize = shape.iter().product();
     // Each of these starts from the shape that the earlier ones left.
     let mut add = |words: &str, without: &str, to: Vec<usize>, start: usize| {
-        all.push(peculiarity(structure.clone(), words, without, move |sample| {
+        all.push(feature(structure.clone(), words, without, move |sample| {
             let from = sample.values()?.pop()?.shape;
             let count = from.iter().product::<usize>().max(1);
             laid_out(sample, &from, &to, |at| (start + at) % count)
@@ -290,7 +284,7 @@ fn stored_settings(sample: &Sample) -> Option<Sample> {
 }
 
 /// The attributes and optional inputs of a lone node.
-fn of_options(sample: &Sample) -> Vec<Peculiarity> {
+fn of_options(sample: &Sample) -> Vec<Feature> {
     let [node] = sample.nodes() else { return Vec::new() };
     let Some(signature) = sample.signature(node) else { return Vec::new() };
     let (op, mut all) = (signature.op.as_str(), Vec::new());
@@ -313,14 +307,14 @@ fn of_options(sample: &Sample) -> Vec<Peculiarity> {
             _ if matches!(name, "kernel_shape" | "hidden_size") => {}
             None if default.is_some() => {
                 let without = format!("once the default of `{name}` is written out");
-                all.insert(0, peculiarity(Sort::Omitted(name.to_owned()), "", without, remove));
+                all.insert(0, feature(Sort::Omitted(name.to_owned()), "", without, remove));
             }
             _ if given == *default => {}
             Some(value @ AttributeValue::String(_)) => {
                 let words = format!("with `{name}` = {}", shown(&value));
-                all.push(peculiarity(sort, words, without, remove));
+                all.push(feature(sort, words, without, remove));
             }
-            _ => all.push(peculiarity(sort, format!("with `{name}`"), without, remove)),
+            _ => all.push(feature(sort, format!("with `{name}`"), without, remove)),
         }
     }
     for (at, input) in
@@ -332,12 +326,12 @@ fn of_options(sample: &Sample) -> Vec<Peculiarity> {
             if input.name == "axes" || input.name.len() == 1 { Sort::Own } else { Sort::Structure };
         let (words, without) =
             (format!("with `{}`", input.name), format!("without `{}`", input.name));
-        all.push(peculiarity(sort, words, without, move |sample| sample.with_nodes(op, clear)));
+        all.push(feature(sort, words, without, move |sample| sample.with_nodes(op, clear)));
     }
     all
 }
 
-fn of_type(dtype: Option<DType>) -> Option<Peculiarity> {
+fn of_type(dtype: Option<DType>) -> Option<Feature> {
     let from = dtype.filter(|dtype| ![DType::F32, DType::String].contains(dtype))?;
     let (words, sort) = match from {
         DType::F16 | DType::BF16 | DType::F64 | DType::Bool => (format!("in {from}"), Sort::Type),
@@ -345,7 +339,7 @@ fn of_type(dtype: Option<DType>) -> Option<Peculiarity> {
         _ if from.bits() <= 16 => ("in integers of 16 bits or fewer".to_owned(), Sort::Type),
         _ => ("in integers of 32 bits or more".to_owned(), Sort::Own),
     };
-    Some(peculiarity(sort, words, "in a 32-bit type", move |sample| {
+    Some(feature(sort, words, "in a 32-bit type", move |sample| {
         let others = [DType::F32, DType::I32].into_iter();
         others.filter_map(|to| sample.retyped(from, to)).find(|form| form.values().is_some())
     }))
