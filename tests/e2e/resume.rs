@@ -228,3 +228,37 @@ fn a_shard_with_no_cases_is_not_an_error() {
     };
     assert_eq!(count(1) + count(2), 1);
 }
+
+#[test]
+fn on_a_signal_shrink_writes_what_it_has_and_leaves_no_scratch_folder() {
+    // A case is being shrunk by then. A model is still being examined, so there is nothing to write.
+    let (case, model) = ("Round/11/f32/ordinary", "cases/wrong");
+    for (subject, signal, status) in [(case, "INT", 130), (case, "TERM", 143), (model, "INT", 130)]
+    {
+        let sandbox = Sandbox::new();
+        // At its second model, the backend says so and waits for a word from us.
+        sandbox.echo_backend(
+            "[ $id != probe ] && [ $(wc -l < calls) = 2 ] && { echo held > pipe; read go < pipe; }",
+        );
+        sandbox.test_folder("wrong", "Round", 1.25, 1.0);
+        sandbox.write("scratch/mine", "");
+        assert!(Command::new("mkfifo").arg(sandbox.path("pipe")).status().unwrap().success());
+        let mut command =
+            sandbox.command(&format!("shrink {subject} --backend echo.toml --out small"));
+        command.env("TMPDIR", sandbox.path("scratch")).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let scratch = || std::fs::read_dir(sandbox.path("scratch")).unwrap().count();
+        assert_eq!(sandbox.read("pipe"), "held\n");
+        assert!(scratch() > 1);
+
+        let kill = format!("kill -{signal} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        sandbox.write("pipe", "go\n");
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert_eq!(scratch(), 1);
+        assert_eq!(sandbox.path("small/model.onnx").exists(), subject == case);
+        if subject == case {
+            sandbox.expect(1, "run --cases small --backend echo.toml --check");
+        }
+    }
+}

@@ -10,7 +10,7 @@ use opgauge_onnx::folder::{self, MODEL_FILE};
 use opgauge_reports::shrink::{bug_report, summary};
 
 use super::model::{FeedArgs, Waiting, report};
-use crate::exit::Ending;
+use crate::exit::{Ending, Exit};
 use crate::judging::{JudgingArgs, seconds};
 use crate::select::OneCaseArgs;
 use crate::{console, ticket};
@@ -60,6 +60,10 @@ pub fn execute(mut args: Args) -> Ending {
             .try_for_each(|check| console::print(opgauge_reports::check::sentence(check)))?;
         shrink::shrink(&subject, start, lab, args.keep_weights).map_err(report)
     });
+    if let (Err(error), exit @ Exit::Interrupted(_)) = (&reproducer, waiting.exit()) {
+        console::error(error.as_ref());
+        return Ok(exit);
+    }
     let shrunk = reproducer?.write(&target, ledger, |it| heading + &bug_report(it))?;
     console::print(summary(&shrunk))?;
     console::print(format!("Reproducer: {}", args.out.display()))?;
