@@ -6,7 +6,9 @@ const VIEWS = [
   { key: "support", name: "Support", draw: supportView },
   { key: "accuracy", name: "Accuracy", draw: accuracyView },
   { key: "cases", name: "Cases", draw: casesView },
-  ...(index.histories.length > 0 ? [{ key: "versions", name: "Versions", draw: versionsView }] : []),
+  ...(index.histories.length > 0
+    ? [{ key: "versions", name: "Versions", draw: versionsView }]
+    : []),
 ];
 
 const navigation = h("nav", { "aria-label": "Views" });
