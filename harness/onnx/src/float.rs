@@ -121,6 +121,10 @@ impl FloatFormat {
         match self.fraction_bits {
             52 => x,
             23 => f64::from(x as f32),
+            _ if self.specials == Specials::Ieee && x.abs() <= self.max => {
+                let shift = self.rounding_shift(self.binade(x));
+                (x.abs() + shift - shift).copysign(x)
+            }
             _ => self.decode(self.encode(x)),
         }
     }
@@ -149,8 +153,10 @@ impl FloatFormat {
         if x.is_nan() {
             return self.nan_bits();
         }
-        let exponent = self.binade(x);
-        let steps = (x.abs() / self.ulp(x)).round_ties_even() as u64;
+        // Every narrower format has overflowed long before this.
+        let exponent = self.binade(x).min(512);
+        let shift = self.rounding_shift(exponent);
+        let steps = (x.abs() + shift).to_bits() - shift.to_bits();
         // A significand that rounds up to the next binade carries into the exponent by itself.
         let magnitude =
             (((exponent - self.min_exponent) as u64) << self.fraction_bits).saturating_add(steps);
@@ -187,6 +193,12 @@ impl FloatFormat {
         let significand = bits - (above_lowest << self.fraction_bits);
         let exponent = self.min_exponent + above_lowest as i32 - self.fraction_bits as i32;
         significand as f64 * power_of_two(exponent)
+    }
+
+    /// The f64 whose own spacing is this format's in a binade. Adding it rounds to that spacing.
+    #[inline]
+    fn rounding_shift(&self, binade: i32) -> f64 {
+        power_of_two(binade - self.fraction_bits as i32 + 52)
     }
 
     /// floor(log2 |x|), or the lowest normal exponent if that is higher.

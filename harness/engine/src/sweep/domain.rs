@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use opgauge_onnx::{DType, Scalar, Tensor};
+use opgauge_reference::with_wide_vectors;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// How many bits of a pattern, from the sign down, choose its bin.
@@ -53,9 +54,15 @@ impl Domain {
             // The same as below, in a form that vectorises: this is done 2^32 times.
             let (first, last) = ((self.first + start) as u32, (last - start) as u32);
             let pattern = |rank: u32| !rank ^ (((rank as i32 >> 31) as u32) >> 1);
-            let mut words: Vec<_> =
-                (0..last + 1).map(|i| pattern(first + i).to_le_bytes()).collect();
-            words.resize(padded, words[last as usize]);
+            let mut words = vec![[0; 4]; padded];
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    for (i, word) in words.iter_mut().enumerate() {
+                        *word = pattern(first + last.min(i as u32)).to_le_bytes();
+                    }
+                },
+            );
             let bytes = words.into_flattened();
             Tensor::from_bytes(self.dtype, vec![padded], bytes.into())
         } else {

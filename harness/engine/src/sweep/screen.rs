@@ -108,34 +108,40 @@ impl Estimate {
 
     /// The offsets whose answer may miss, or may be `record` ULPs or more from the true value.
     pub fn suspects(&self, got: &[[u8; 4]; BLOCK], record: f64) -> impl Iterator<Item = usize> {
-        const GROUP: usize = 64;
-        const EXPONENT: u64 = 0x7ff << 52;
-        const LEAST: f64 = f32::MIN_POSITIVE as f64;
-        const MOST: f64 = f32::MAX as f64 / 2.0;
-        let is_clear = move |i: usize| {
-            let (value, error) = (self.values[i], self.errors[i]);
-            let distance = (f64::from(f32::from_le_bytes(got[i])) - value).abs() + error;
-            let least = value.abs() - error;
-            let least = if least > LEAST { least } else { LEAST };
-            let ulp = f64::from_bits(least.to_bits() & EXPONENT) * power_of_two(-23);
-            // Every comparison is false of a NaN.
-            (distance < record * ulp)
-                & ((distance < self.ulps * ulp) | (distance < self.floor))
-                & (least < MOST)
-        };
+        const GROUP: usize = 128;
         // Counting the clear ones vectorises, and few groups need a closer look.
-        let group = |index: usize| index * GROUP..(index + 1) * GROUP;
         let mut cleared = [0; BLOCK / GROUP];
         with_wide_vectors(
             #[inline(always)]
             || {
                 for (index, count) in cleared.iter_mut().enumerate() {
-                    *count = group(index).map(|i| usize::from(is_clear(i))).sum();
+                    let mut clear = 0;
+                    for i in 0..GROUP {
+                        clear += usize::from(self.clears(got, index * GROUP + i, record));
+                    }
+                    *count = clear;
                 }
             },
         );
         let doubtful = (0..BLOCK / GROUP).filter(move |&index| cleared[index] < GROUP);
-        doubtful.flat_map(group).filter(move |&i| !is_clear(i))
+        let offsets = doubtful.flat_map(|index| index * GROUP..(index + 1) * GROUP);
+        offsets.filter(move |&i| !self.clears(got, i, record))
+    }
+
+    #[inline(always)]
+    fn clears(&self, got: &[[u8; 4]; BLOCK], i: usize, record: f64) -> bool {
+        const EXPONENT: u64 = 0x7ff << 52;
+        const LEAST: f64 = f32::MIN_POSITIVE as f64;
+        const MOST: f64 = f32::MAX as f64 / 2.0;
+        let (value, error) = (self.values[i], self.errors[i]);
+        let distance = (f64::from(f32::from_le_bytes(got[i])) - value).abs() + error;
+        let least = value.abs() - error;
+        let least = if least > LEAST { least } else { LEAST };
+        let ulp = f64::from_bits(least.to_bits() & EXPONENT) * power_of_two(-23);
+        // Every comparison is false of a NaN.
+        (distance < record * ulp)
+            & ((distance < self.ulps * ulp) | (distance < self.floor))
+            & (least < MOST)
     }
 
     #[inline]

@@ -51,7 +51,10 @@ impl Function {
             Self::Expm1 => pxfm::f_expm1(x),
             Self::Log => pxfm::f_log(x),
             Self::Log1p => pxfm::f_log1p(x),
-            Self::Sigmoid if x < 0.0 => pxfm::f_exp(x) / (1.0 + pxfm::f_exp(x)),
+            Self::Sigmoid if x < 0.0 => {
+                let power = pxfm::f_exp(x);
+                power / (1.0 + power)
+            }
             Self::Sigmoid => 1.0 / (1.0 + pxfm::f_exp(-x)),
             Self::Softplus => x.max(0.0) + pxfm::f_log1p(pxfm::f_exp(-x.abs())),
             Self::Erf => pxfm::f_erf(x),
@@ -71,10 +74,12 @@ impl Function {
         if matches!(self, Self::Sin | Self::Cos) && x.bound > 1.0 {
             return 2.0;
         }
-        let ends = |n: Num| [n.value() - n.bound, n.value() + n.bound];
+        let ends = |n: Num| {
+            let [low, high] = [n.value() - n.bound, n.value() + n.bound];
+            [low, high].into_iter().take(if low.to_bits() == high.to_bits() { 1 } else { 2 })
+        };
         let mut spread: f64 = 0.0;
-        for (end, exponent) in
-            ends(x).into_iter().flat_map(|end| ends(y).map(|exponent| (end, exponent)))
+        for (end, exponent) in ends(x).flat_map(|end| ends(y).map(move |exponent| (end, exponent)))
         {
             let mut other = self.at(end, exponent);
             if other.is_nan() && !result.is_nan() {

@@ -4,6 +4,7 @@ mod basic;
 mod choice;
 mod comparison;
 mod elementary;
+mod lanes;
 mod num;
 mod panel;
 mod product;

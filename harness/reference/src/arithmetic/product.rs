@@ -3,6 +3,7 @@
 use opgauge_onnx::DType;
 use rayon::prelude::*;
 
+use super::lanes::Operands;
 use super::panel::{PANEL, ROWS, panel_products, panel_sums};
 use super::sum::{Terms, quantum};
 use super::{Math, Num, Working};
@@ -42,8 +43,7 @@ impl Block {
         };
         for (offset, number) in numbers.map(Num::operand).enumerate() {
             let x = number.value();
-            let largest = if number.is_float() { 1e70 } else { LARGEST_INTEGER };
-            if number.is_open() || !(x == 0.0 || (1e-70..largest).contains(&x.abs())) {
+            if !number.is_ordinary() || !(number.is_float() || x.abs() < LARGEST_INTEGER) {
                 return None;
             }
             if number.bound > 0.0 {
@@ -58,6 +58,18 @@ impl Block {
         }
         Some(block)
     }
+}
+
+/// The type in which every dot product adds up its reals, if they are enough to share a panel.
+fn common_accumulator(a: Matrix, b: Matrix) -> Option<Working> {
+    if a.columns == 0 || b.columns < 2 {
+        return None;
+    }
+    let (left, right) = ((a.at)(0, 0).working, (b.at)(0, 0).working);
+    let working = left.join(right).accumulator();
+    let is_common = (1..a.rows).all(|row| (a.at)(row, 0).working == left)
+        && (1..b.columns).all(|column| (b.at)(0, column).working == right);
+    (is_common && working.dtype.is_float() && working.emulation.is_none()).then_some(working)
 }
 
 impl Math<'_> {
@@ -128,6 +140,10 @@ impl Math<'_> {
             return product;
         }
         let depth = a.columns;
+        if let Some(working) = common_accumulator(a, b) {
+            self.dots_in_lanes(working, a, b, &mut product);
+            return product;
+        }
         let rows: Vec<_> = (0..a.rows * depth).map(|i| (a.at)(i / depth, i % depth)).collect();
         for index in 0..b.columns {
             let column: Vec<_> = (0..depth).map(|k| (b.at)(k, index)).collect();
@@ -137,6 +153,32 @@ impl Math<'_> {
             }
         }
         product
+    }
+
+    fn dots_in_lanes(&self, working: Working, a: Matrix, b: Matrix, product: &mut [Num]) {
+        self.note_sum();
+        let depth = a.columns;
+        let row = |index| {
+            let mut row = Operands::<1>::new(depth);
+            row.fill(0, |k| (a.at)(index, k));
+            row
+        };
+        let rows: Vec<_> = (0..a.rows).map(row).collect();
+        let mut panel = Operands::<PANEL>::new(depth);
+        for first in (0..b.columns).step_by(PANEL) {
+            let lanes = PANEL.min(b.columns - first);
+            (0..lanes).for_each(|lane| panel.fill(lane, |k| (b.at)(k, first + lane)));
+            for (index, row) in rows.iter().enumerate() {
+                let line = &mut product[index * b.columns + first..][..lanes];
+                self.dots(working, row, &panel, line);
+                for lane in
+                    (0..lanes).filter(|&lane| !(row.is_ordinary[0] && panel.is_ordinary[lane]))
+                {
+                    line[lane] =
+                        self.dot((0..depth).map(|k| ((a.at)(index, k), (b.at)(k, first + lane))));
+                }
+            }
+        }
     }
 
     /// The sums of the products, and if bounds are wanted those of their magnitudes.

@@ -159,9 +159,10 @@ impl<'a> Layer<'a> {
     /// X·Wᵀ, where each batch entry is at the step that `time` gives it.
     fn project(&self, direction: usize, time: impl Fn(usize) -> usize + Sync) -> Vec<Num> {
         let (rows, features) = (self.w.shape()[1], self.w.shape()[2]);
+        let weight = |k, row| self.w.get((direction * rows + row) * features + k);
         self.call.math.matrix_product(
             Matrix { rows: self.batch, columns: features, at: &|b, k| self.x.at(&[time(b), b, k]) },
-            Matrix { rows: features, columns: rows, at: &|k, row| self.w.at(&[direction, row, k]) },
+            Matrix { rows: features, columns: rows, at: &weight },
         )
     }
 }
@@ -187,7 +188,8 @@ impl Step<'_> {
     /// H·Rᵀ + Rb for one gate.
     pub fn recurrent_part(&self, gate: usize, state: &[Num]) -> Vec<Num> {
         let Layer { call, r, batch, hidden, .. } = *self.layer;
-        let weight = |k, unit| r.at(&[self.direction, gate * hidden + unit, k]);
+        let first = self.direction * r.shape()[1] + gate * hidden;
+        let weight = |k, unit| r.get((first + unit) * hidden + k);
         let products = call.math.matrix_product(
             Matrix { rows: batch, columns: hidden, at: &|b, k| state[b * hidden + k] },
             Matrix { rows: hidden, columns: hidden, at: &weight },
