@@ -180,6 +180,8 @@ pub struct Info {
     pub strings: bool,
     /// They may be sequences and optionals.
     pub containers: bool,
+    /// After a crash that the runner reports, the next model gets a fresh fork of it.
+    pub forks: bool,
     /// Whether the device is only imitated, where the backend's manifest cannot know.
     pub simulated: Option<bool>,
     pub machine: Option<Machine>,

@@ -32,7 +32,7 @@ class OnnxRuntime(Toolchain):
         )
         self.settings.intra_op_num_threads = int(options["threads"])
         self.settings.inter_op_num_threads = 1
-        self.always_on_device = options["device"] == "cpu"
+        self.always_on_device = self.fork_per_crash = options["device"] == "cpu"
         if options["device"] == "webgpu":
             self.add_webgpu()
 

@@ -4,21 +4,23 @@ import ctypes
 import json
 import os
 import socket
-import struct
 import sys
 from typing import Any, Dict, List, Sequence, Tuple
 
 import numpy as np
 
-from .tensors import DType, Tensor
+from .tensors import BY_CODE, STORAGE, DType, Tensor
 
 Header = Dict[str, Any]
 
-_LIBC = ctypes.CDLL(None)
+_FLUSH_C_STREAMS = ctypes.CDLL(None).fflush
+_WAIT = int(socket.MSG_WAITALL)
+_BYTE = np.dtype(np.uint8)
+_STRING = DType.STRING
 _SMALL = 1 << 16
 _TEXT = ("utf-8", "surrogateescape")
 _DECODE = json.JSONDecoder().raw_decode
-_ENCODE = json.JSONEncoder(ensure_ascii=False).encode
+_ENCODE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Closed(BaseException):
@@ -37,9 +39,9 @@ class Channel:
 
     def receive(self) -> Tuple[Header, List[Any]]:
         """The next header and its blobs. Never reads ahead, as a fork may share the socket."""
-        (length,) = struct.unpack("<I", self._fill(bytearray(4)))
-        header, _ = _DECODE(self._fill(bytearray(length)).decode("utf-8"))
-        return header, [self._fill(np.empty(size, np.uint8)) for size in header.get("blobs", ())]
+        text = self._read(int.from_bytes(self._read(4), "little"))
+        header, _ = _DECODE(text.decode("utf-8"))
+        return header, [self._fill(np.empty(size, _BYTE)) for size in header.get("blobs", ())]
 
     def send(self, header: Header, blobs: Sequence[Any] = ()) -> None:
         """Sends a message, after everything printed so far, so that the log is complete."""
@@ -48,47 +50,61 @@ class Channel:
                 stream.flush()
             except (AttributeError, OSError, ValueError):
                 pass  # A vendor closed or replaced it.
-        _LIBC.fflush(None)
+        _FLUSH_C_STREAMS(None)
 
-        sizes = [blob.nbytes for blob in blobs]
-        text = _ENCODE(dict(header, blobs=sizes)).encode("utf-8", "replace")
-        parts = [struct.pack("<I", len(text)) + text, *blobs]
+        header["blobs"] = sizes = [blob.nbytes for blob in blobs]
+        text = _ENCODE(header).encode("utf-8", "replace")
+        parts = [len(text).to_bytes(4, "little") + text, *blobs]
         try:
             for part in [b"".join(parts)] if sum(sizes) < _SMALL else parts:
                 self._socket.sendall(part)
         except OSError:
             raise Closed from None
 
-    def _fill(self, buffer: Any) -> Any:
-        rest = memoryview(buffer)
-        while len(rest):
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
             try:
-                count = self._socket.recv_into(rest, 0, socket.MSG_WAITALL)
+                more = self._socket.recv(size - len(data), _WAIT)
+            except OSError:
+                more = b""
+            if not more:
+                raise Closed
+            data += more
+        return data
+
+    def _fill(self, array: Any) -> Any:
+        filled = 0
+        while filled < len(array):
+            try:
+                count = self._socket.recv_into(array[filled:] if filled else array, 0, _WAIT)
             except OSError:
                 count = 0
             if count == 0:
                 raise Closed
-            rest = rest[count:]
-        return buffer
+            filled += count
+        return array
 
 
 def decode(description: Header, blob: Any) -> Tensor:
     """A view of `blob`, with no copy."""
-    dtype = DType(description["dtype"])
-    if dtype is DType.STRING:
-        return Tensor(description["name"], dtype, _strings(blob).reshape(description["shape"]))
-    return Tensor(
-        description["name"], dtype, blob.view(dtype.storage).reshape(description["shape"])
-    )
+    dtype, shape = BY_CODE[description["dtype"]], description["shape"]
+    if dtype is _STRING:
+        return Tensor(description["name"], dtype, _strings(blob).reshape(shape))
+    return Tensor(description["name"], dtype, np.ndarray(shape, STORAGE[dtype], blob))
 
 
-def encode(tensor: Tensor) -> Tuple[Header, Any]:
-    description = {"name": tensor.name, "dtype": tensor.dtype, "shape": tensor.array.shape}
-    if tensor.dtype is DType.STRING:
-        texts = [x if isinstance(x, bytes) else x.encode(*_TEXT) for x in tensor.array.flat]
-        data = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
-        return description, np.frombuffer(data, np.uint8)
-    return description, np.ascontiguousarray(tensor.array).reshape(-1).view(np.uint8)
+def encode(tensors: Sequence[Tensor]) -> Tuple[List[Header], List[Any]]:
+    """Each tensor's description, and its blob."""
+    descriptions, blobs = [], []
+    for name, dtype, array in tensors:
+        descriptions.append({"name": name, "dtype": dtype, "shape": array.shape})
+        if dtype is _STRING:
+            texts = [x if isinstance(x, bytes) else x.encode(*_TEXT) for x in array.flat]
+            data = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+            array = np.frombuffer(data, _BYTE)
+        blobs.append(array.ravel())
+    return descriptions, blobs
 
 
 def _strings(blob: Any) -> Any:

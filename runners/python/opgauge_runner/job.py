@@ -5,11 +5,13 @@ import math
 import os
 import shlex
 import shutil
-import tempfile
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from .channel import Channel, Header, decode
-from .tensors import DType, Value
+from .tensors import BY_CODE, Value
+
+#: Starts the name of each job's folder, within the scratch folder.
+FOLDER_PREFIX = "job"
 
 
 class Stage(enum.Enum):
@@ -29,11 +31,7 @@ class Node(NamedTuple):
 
 def _value(description: Header) -> Value:
     dtype, shape = description["dtype"], description["shape"]
-    return Value(
-        description["name"],
-        None if dtype is None else DType(dtype),
-        None if shape is None else tuple(shape),
-    )
+    return Value(description["name"], BY_CODE.get(dtype), None if shape is None else tuple(shape))
 
 
 class Job:
@@ -56,10 +54,17 @@ class Job:
         self.outputs = [_value(value) for value in header["outputs"]]
         #: The kind of each input and output that is a sequence or an optional.
         self.containers: Dict[str, str] = header.get("containers", {})
-        self.nodes = [Node(n["name"], n["op"], n["inputs"], n["outputs"]) for n in header["nodes"]]
+        self._described_nodes: List[Header] = header["nodes"]
+        self._nodes: Optional[List[Node]] = None
         data = iter(blobs)
         #: Sets of inputs for a quantiser. Empty unless the manifest says `calibration = true`.
         self.calibration = [[decode(t, next(data)) for t in s] for s in header["calibration"]]
+
+    @property
+    def nodes(self) -> List[Node]:
+        if self._nodes is None:
+            self._nodes = [Node(*map(it.__getitem__, Node._fields)) for it in self._described_nodes]
+        return self._nodes
 
     def model_bytes(self) -> Optional[bytes]:
         """The serialised model, or None for one that must be read from `model_path`."""
@@ -76,7 +81,12 @@ class Job:
     def folder(self) -> str:
         """A folder that starts empty for this job and is removed after it."""
         if self._folder is None:
-            self._folder = tempfile.mkdtemp(prefix="job", dir=os.environ["OPGAUGE_SCRATCH"])
+            # The scratch folder is private, so the name need only be new.
+            folder = os.path.join(
+                os.environ["OPGAUGE_SCRATCH"], FOLDER_PREFIX + os.urandom(4).hex()
+            )
+            os.mkdir(folder)
+            self._folder = folder
         return self._folder
 
     def keep(self, files: Sequence[str], command: Sequence[str]) -> None:
@@ -135,4 +145,10 @@ class Job:
         if self._folder is not None:
             # A vendor may have moved into it.
             os.chdir(os.environ["OPGAUGE_SCRATCH"])
-            shutil.rmtree(self._folder, ignore_errors=True)
+            try:
+                # Most hold only files, and this is far less code for a new fork to touch.
+                for name in os.listdir(self._folder):
+                    os.unlink(f"{self._folder}/{name}")
+                os.rmdir(self._folder)
+            except OSError:
+                shutil.rmtree(self._folder, ignore_errors=True)

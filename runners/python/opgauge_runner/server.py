@@ -1,8 +1,11 @@
 """The loop that answers the supervisor's requests with a toolchain."""
 
 import gc
+import glob
+import linecache
 import mmap
 import os
+import shutil
 import signal
 import sys
 import time
@@ -12,7 +15,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 from . import vulkan
 from .channel import Channel, Closed, Header, decode, encode
 from .failures import Failed, Unavailable
-from .job import Job
+from .job import FOLDER_PREFIX, Job
 from .tensors import Tensor
 
 PROTOCOL = 1
@@ -53,6 +56,9 @@ class Toolchain:
     containers = False
     #: Load and run each model in a fork, for toolchains that are slow to import and keep state.
     fork_per_model = False
+    #: Serve from a fork until it crashes, so that a restart need not import the toolchain again.
+    #: Only for one that opens no device in `__init__`.
+    fork_per_crash = False
 
     def load(self, job: Job) -> Model:
         """Converts and loads a model. The result may be called many times."""
@@ -84,6 +90,7 @@ def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
         except Exception as error:
             channel.send(_failure(error))
             return
+        forks = toolchain.fork_per_model or (toolchain.fork_per_crash and _has_one_thread())
         channel.send(
             {
                 "type": "ready",
@@ -96,19 +103,24 @@ def serve(make: Callable[[Dict[str, str]], Toolchain]) -> None:
                 "always_on_device": toolchain.always_on_device,
                 "strings": toolchain.strings,
                 "containers": toolchain.containers,
+                "forks": forks,
             }
         )
         # The vendor's imports stay for good, so the collector need not walk them again.
         gc.freeze()
-        serve_model = _serve_model_in_fork if toolchain.fork_per_model else _serve_model
         if "OPGAUGE_WARM_UP" in os.environ and hello["options"].get("threads", "1") == "1":
             # The supervisor starts with a harmless model. Forks inherit what qemu translates for
             # it, but would not inherit a pool of threads.
-            _serve_model(channel, toolchain, *channel.receive())
+            _serve_model(channel, toolchain)
         while True:
-            serve_model(channel, toolchain, *channel.receive())
+            (_serve_in_fork if forks else _serve_model)(channel, toolchain)
     except Closed:
         os._exit(0)
+
+
+def _has_one_thread() -> bool:
+    """Whether a fork would certainly lose no thread. Only Linux says."""
+    return len(glob.glob("/proc/self/task/*")) == 1
 
 
 def _machine() -> Header:
@@ -120,75 +132,73 @@ def _machine() -> Header:
     return {"os": os.uname().sysname, "arch": os.uname().machine, "cpuinfo": "".join(lines)}
 
 
-def _serve_model(
-    channel: Channel,
-    toolchain: Toolchain,
-    load: Header,
-    blobs: List[Any],
-    enter: Callable[[int], None] = lambda phase: None,
-) -> None:
+def _serve_model(channel: Channel, toolchain: Toolchain, phase: Any = None) -> None:
     """Answers a `load` request and every `run` up to the `unload` that always follows.
 
-    `enter` is told each phase as it begins.
+    The first byte of `phase` is set as each phase begins.
     """
-    job = Job(channel, load, blobs)
+    phase = bytearray(1) if phase is None else phase
+    phase[0] = _TALKING
+    job = Job(channel, *channel.receive())
     server = os.getpid()
-
-    def answer(work: Callable[[], Sequence[Tensor]]) -> None:
-        start = time.perf_counter()
+    model: Any = None
+    inputs: Optional[List[Tensor]] = None
+    while True:
+        reply: Header = {"type": "done"}
         data: List[Any] = []
-        enter(_WORKING)
+        phase[0] = _WORKING
+        start = time.perf_counter()
         try:
-            encoded = [encode(tensor) for tensor in work()]
-            reply: Header = {"type": "done", "outputs": [header for header, _ in encoded]}
-            data = [blob for _, blob in encoded]
+            if inputs is None:
+                model = toolchain.load(job)
+            else:
+                reply["outputs"], data = encode(model(inputs))
+            end = time.perf_counter()
         except (Exception, SystemExit) as error:
+            end = time.perf_counter()
             reply = _failure(error)
+        reply["seconds"] = end - start
         if os.getpid() != server:
             os._exit(0)  # The toolchain forked, and its child has returned here too.
-        enter(_TALKING)
-        channel.send(dict(reply, seconds=time.perf_counter() - start, **job.take_report()), data)
-
-    loaded: List[Model] = []
-
-    def load_model() -> Sequence[Tensor]:
-        loaded.append(toolchain.load(job))
-        return []
-
-    answer(load_model)
-    while True:
+        phase[0] = _TALKING
+        reply.update(job.take_report())
+        channel.send(reply, data)
         request, blobs = channel.receive()
         if request["type"] == "unload":
             break
-        inputs = [decode(header, blob) for header, blob in zip(request["inputs"], blobs)]
-        answer(lambda: loaded[0](inputs))  # noqa: B023
-    enter(_UNLOADED)
-    loaded.clear()
+        inputs = list(map(decode, request["inputs"], blobs))
+    phase[0] = _UNLOADED
+    if toolchain.fork_per_model and isinstance(phase, mmap.mmap):
+        job.close()
+        os._exit(0)  # Quicker than the model's own teardown.
+    del model
     job.close()
 
 
-def _serve_model_in_fork(
-    channel: Channel, toolchain: Toolchain, load: Header, blobs: List[Any]
-) -> None:
-    """The same in a child process.
+def _serve_in_fork(channel: Channel, toolchain: Toolchain) -> None:
+    """Serves from a child process for as long as that lives.
 
     If the toolchain crashes there, this process says so and lives on. A death after `unload` is
     passed over, since it would count against the next model. Any other is repeated here for the
     supervisor to see.
     """
-    shared = mmap.mmap(-1, 1)
-    child = os.fork()
-    if child == 0:
-        try:
-            _serve_model(channel, toolchain, load, blobs, lambda it: shared.__setitem__(0, it))
-            os._exit(0)
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-    _, status = os.waitpid(child, 0)
-    with shared:
+    with mmap.mmap(-1, 1) as shared:
+        child = os.fork()
+        if child == 0:
+            try:
+                while True:
+                    _serve_model(channel, toolchain, shared)
+            except Closed:
+                os._exit(0)
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        _, status = os.waitpid(child, 0)
         phase = shared[0]
+    if status != 0:
+        for folder in glob.glob(f"{glob.escape(os.environ['OPGAUGE_SCRATCH'])}/{FOLDER_PREFIX}*"):
+            shutil.rmtree(folder, ignore_errors=True)
     if phase == _UNLOADED:
         return
     crash = _CRASHES.get(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else None
@@ -201,8 +211,7 @@ def _serve_model_in_fork(
         if os.WTERMSIG(status) != signal.SIGKILL:
             signal.signal(os.WTERMSIG(status), signal.SIG_DFL)
         os.kill(os.getpid(), os.WTERMSIG(status))
-    if status != 0:
-        os._exit(os.WEXITSTATUS(status) or 1)
+    os._exit(os.WEXITSTATUS(status))
 
 
 def _failure(error: BaseException) -> Header:
@@ -213,5 +222,17 @@ def _failure(error: BaseException) -> Header:
         "type": "failed",
         "kind": "error",
         "message": f"{type(error).__name__}: {error}",
-        "detail": traceback.format_exc(),
+        "detail": _traceback(error),
     }
+
+
+def _traceback(error: BaseException) -> str:
+    """Python's own takes longer than most refusals, as it parses each line to underline it."""
+    if error.__cause__ or error.__context__:
+        return traceback.format_exc()
+    lines = ["Traceback (most recent call last):\n"]
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        path, name = frame.f_code.co_filename, frame.f_code.co_name
+        source = linecache.getline(path, number or 0).strip()
+        lines.append(f'  File "{path}", line {number}, in {name}\n    {source}\n')
+    return "".join(lines + traceback.format_exception_only(type(error), error))

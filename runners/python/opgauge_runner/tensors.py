@@ -1,7 +1,7 @@
 """Tensors as adapters see them: NumPy arrays with an ONNX element type."""
 
 import enum
-from typing import Any, NamedTuple, Optional, Tuple
+from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class DType(enum.IntEnum):
     @property
     def storage(self) -> Any:
         """The NumPy type of a tensor's array: the type itself, or an integer for its bits."""
-        return _NATIVE[self if self in _NATIVE else DType.U16 if self is DType.BF16 else DType.U8]
+        return STORAGE[self]
 
     @property
     def bits(self) -> int:
@@ -73,6 +73,10 @@ _NATIVE = {
     DType.BOOL: np.dtype("?"),
     DType.STRING: np.dtype("O"),
 }
+#: An enum's own look-ups are slow, and these are made for every tensor.
+BY_CODE = {dtype.value: dtype for dtype in DType}
+STORAGE: Dict[DType, Any] = {it: _NATIVE.get(it, np.dtype("u1")) for it in DType}
+STORAGE[DType.BF16] = np.dtype("u2")
 _OF_NUMPY = {storage: dtype for dtype, storage in _NATIVE.items()}
 _SUB_BYTE = {
     DType.U4: 4,
@@ -110,6 +114,9 @@ class Tensor(NamedTuple):
     def of(name: str, array: Any) -> "Tensor":
         """Wraps an array of one of NumPy's own types."""
         array = np.asarray(array)
+        dtype = _OF_NUMPY.get(array.dtype)
+        if dtype is not None and not array.dtype.hasobject:
+            return Tensor(name, dtype, array)
         if array.dtype.kind in "SU":
             array = array.astype(object)
         if array.dtype.kind == "O" and not all(isinstance(x, (str, bytes)) for x in array.flat):
@@ -122,7 +129,7 @@ class Tensor(NamedTuple):
 
     def native(self) -> Any:
         """The array, for toolchains that take only NumPy's types. Skips the case otherwise."""
-        if not self.dtype.native:
+        if self.dtype not in _NATIVE:
             raise Skipped(f"the adapter cannot pass {self.dtype.label} tensors to this toolchain")
         return self.array
 

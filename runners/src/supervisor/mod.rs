@@ -41,7 +41,8 @@ impl Runner {
         let stands = |kind| kind == FailureKind::Error && self.backend.manifest().errors_stand;
         match &first.failure {
             Some(failure) if used && failure.kind.is_breakdown() && !stands(failure.kind) => {
-                self.session = None;
+                // A runner that has outlived a crash has a fresh fork ready.
+                self.session.take_if(|_| failure.kind != FailureKind::Crash);
                 let second = self.attempt(job);
                 let repeated = second.failure_kind() == Some(failure.kind);
                 Outcome { unconfirmed: (!repeated).then(|| failure.clone()), ..second }
@@ -58,9 +59,8 @@ impl Runner {
             let (outcome, lost) = match started {
                 Ok(mut session) => {
                     let outcome = session.run(job);
-                    // Where no model leaves a mark, a crash that was reported was that of a fork.
-                    let died = outcome.failure_kind() == Some(FailureKind::Crash)
-                        && !self.backend.manifest().errors_stand;
+                    let died =
+                        outcome.failure_kind() == Some(FailureKind::Crash) && !session.info.forks;
                     let lost = session.lost;
                     self.session = (!session.broken && !died).then_some(session);
                     (outcome, lost)

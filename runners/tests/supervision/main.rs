@@ -29,7 +29,9 @@ pub(crate) use trials;
 
 fn main() {
     opgauge_runners::serve_own_if_asked();
-    opgauge_runners::serve_if_asked(misbehaving::NAME, |_| Ok(misbehaving::Misbehaving::default()));
+    for name in [misbehaving::NAME, misbehaving::FORKING] {
+        opgauge_runners::serve_if_asked(name, |_| Ok(misbehaving::Misbehaving::default()));
+    }
     misbehaving::supervise_for_ever_if_asked();
     shipped::put_stand_ins_on_paths();
 

@@ -16,6 +16,8 @@ use opgauge_runners::{
 use crate::fixtures::*;
 
 pub const NAME: &str = "misbehaving";
+/// The same engine, which says that it has a fresh fork after each crash.
+pub const FORKING: &str = "forking";
 const SUPERVISE: &str = "SUPERVISE_FOR_EVER";
 
 #[derive(Default)]
@@ -29,7 +31,8 @@ struct Case(String);
 impl Engine for Misbehaving {
     fn start(&mut self, _: &mut Context) -> Result<Info, Fault> {
         println!("a banner");
-        Ok(Info { always_on_device: true, ..Info::default() })
+        let forks = env::var("OPGAUGE_SERVE").is_ok_and(|name| name == FORKING);
+        Ok(Info { always_on_device: true, forks, ..Info::default() })
     }
 
     fn load(&mut self, load: Load, context: &mut Context) -> Result<Box<dyn Model>, Fault> {
@@ -122,6 +125,7 @@ crate::trials![
     a_hang_costs_one_case_and_leaves_no_process,
     endless_printing_is_still_a_timeout,
     each_kind_of_death_is_a_crash_with_its_stage,
+    a_runner_that_forks_is_restarted_only_if_it_dies_itself,
     forks_and_files_go_with_the_runner,
     nothing_outlives_a_killed_supervisor,
     a_failure_left_by_an_earlier_case_is_not_blamed_on_this_one,
@@ -173,6 +177,16 @@ fn each_kind_of_death_is_a_crash_with_its_stage() {
         assert_still_serves(&mut runner);
     }
     assert_gone(&announced(&run(&mut runner, "fork+exit").log));
+}
+
+fn a_runner_that_forks_is_restarted_only_if_it_dies_itself() {
+    let mut runner = Backend::embedded(FORKING).start().unwrap();
+    assert_eq!(run(&mut runner, "quiet").notes, ["load 1"]);
+    let crashed = run(&mut runner, "panic");
+    assert_fails(&crashed, Crash, Stage::Run, "panicked");
+    assert_eq!(crashed.notes, ["load 3"], "it is confirmed, by the same runner");
+    assert_fails(&run(&mut runner, "exit"), Crash, Stage::Run, "exited with status 0");
+    assert_eq!(run(&mut runner, "quiet").notes, ["load 1"]);
 }
 
 fn forks_and_files_go_with_the_runner() {
