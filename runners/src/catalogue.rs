@@ -29,18 +29,25 @@ pub enum Implementation {
     Description(&'static str),
 }
 
-pub fn catalogue() -> &'static [Entry] {
-    static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-        let python = BACKENDS.dirs().filter_map(python_entry);
-        let described = DESCRIPTIONS.files().filter_map(described_entry);
-        embedded_entries().into_iter().chain(python).chain(described).collect()
-    });
-    &ALL
+/// An entry is read when it is first wanted, since its patterns take a while to compile.
+type Unread = LazyLock<Entry, Box<dyn FnOnce() -> Entry + Send>>;
+
+static ALL: LazyLock<Vec<(&str, Unread)>> = LazyLock::new(|| {
+    let embedded =
+        embedded_entries().map(|entry| (entry.name, Unread::new(Box::new(move || entry))));
+    let python = BACKENDS.dirs().filter_map(python_entry);
+    let described = DESCRIPTIONS.files().filter_map(described_entry);
+    embedded.into_iter().chain(python).chain(described).collect()
+});
+
+pub fn catalogue() -> impl Iterator<Item = &'static Entry> {
+    ALL.iter().map(|(_, entry)| &**entry)
 }
 
 pub(crate) fn find(name: &str) -> Result<&'static Entry, String> {
-    catalogue().iter().find(|entry| entry.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let advice = crate::error::alternatives(name, catalogue().iter().map(|entry| entry.name));
+    let found = ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, entry)| &**entry).ok_or_else(|| {
+        let advice = crate::error::alternatives(name, ALL.iter().map(|&(name, _)| name));
         format!("there is no backend `{name}`; {advice}")
     })
 }
@@ -72,25 +79,30 @@ fn embedded_entries() -> [Entry; 3] {
     ]
 }
 
-fn python_entry(folder: &'static Dir<'static>) -> Option<Entry> {
+fn python_entry(folder: &'static Dir<'static>) -> Option<(&'static str, Unread)> {
     let name = folder.path().to_str()?;
     let text = folder.get_file(folder.path().join("backend.toml"))?.contents_utf8()?;
-    let mut manifest: Manifest = toml::from_str(text)
-        .unwrap_or_else(|error| panic!("the embedded manifest of {name} is malformed: {error}"));
-    Location::add_options(&mut manifest);
-    Some(Entry { name, manifest, implementation: Implementation::Python(folder) })
+    let read = move || {
+        let mut manifest: Manifest = toml::from_str(text).unwrap_or_else(|error| {
+            panic!("the embedded manifest of {name} is malformed: {error}")
+        });
+        Location::add_options(&mut manifest);
+        Entry { name, manifest, implementation: Implementation::Python(folder) }
+    };
+    Some((name, Unread::new(Box::new(read))))
 }
 
-fn described_entry(file: &'static include_dir::File<'static>) -> Option<Entry> {
+fn described_entry(file: &'static include_dir::File<'static>) -> Option<(&'static str, Unread)> {
     let name = file.path().to_str()?.strip_suffix(".toml")?;
     let text = file.contents_utf8()?;
-    let description = Description::parse(text)
-        .unwrap_or_else(|error| panic!("the embedded description {name} is malformed: {error}"));
-    Some(Entry {
-        name,
-        manifest: description.manifest(),
-        implementation: Implementation::Description(text),
-    })
+    let read = move || {
+        let description = Description::parse(text).unwrap_or_else(|error| {
+            panic!("the embedded description {name} is malformed: {error}")
+        });
+        let implementation = Implementation::Description(text);
+        Entry { name, manifest: description.manifest(), implementation }
+    };
+    Some((name, Unread::new(Box::new(read))))
 }
 
 #[cfg(test)]

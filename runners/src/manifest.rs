@@ -77,6 +77,10 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
+    pub(crate) fn requirements(&self) -> impl Iterator<Item = &String> {
+        self.packages.iter().chain(&self.without_dependencies)
+    }
+
     /// The arguments of each `pip install`.
     pub(crate) fn steps(&self, version: &str, added: &[String]) -> Vec<Vec<String>> {
         let patch = version.rsplit('.').next().unwrap_or(version);

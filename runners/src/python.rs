@@ -7,7 +7,7 @@ use std::{env, fs, io};
 use include_dir::Dir;
 
 use crate::catalogue::PYTHON_LIBRARY;
-use crate::install::vulkan;
+use crate::install::{HostEnvironment, vulkan};
 use crate::location::Location;
 use crate::spec::expand_home;
 use crate::supervisor::WATCHDOG_SCRIPT;
@@ -44,7 +44,7 @@ impl PythonRunner {
         command.arg("-u").arg(scratch.join(CODE).join("adapter.py"));
         let Some(toolchain) = &self.toolchain else { return Ok(command) };
         // In our own environments, compiling every import at every start would only cost time.
-        if !backend.options().contains_key("exe") {
+        if python.starts_with(Toolchain::home()) {
             command.env_remove("PYTHONDONTWRITEBYTECODE");
         }
         command.envs(python.parent().and_then(path_led_by).map(|path| ("PATH", path)));
@@ -85,7 +85,9 @@ impl PythonRunner {
                 toolchain.python(version).ok_or_else(|| Unavailable::new(self.missing(backend)))
             }
             (None, None) => {
-                which::which("python3").or_else(|_| which::which("python")).map_err(|_| {
+                let own = HostEnvironment::get().map(|host| host.python.clone());
+                let on_path = || ["python3", "python"].iter().find_map(|it| which::which(it).ok());
+                own.or_else(on_path).ok_or_else(|| {
                     Unavailable::new("there is no Python on PATH; name one with exe=PYTHON")
                 })
             }

@@ -17,7 +17,7 @@ case "$2 $3" in
     "pip install")
         echo "$*" >> pip.log
         echo "pip is working"
-        while [ -e gate ]; do sleep 0.05; done
+        while [ -e gate ]; do sleep 0.05 < /dev/null; done
         case "$*" in *==9*) exit 1 ;; esac ;;
 esac
 "#;
@@ -95,6 +95,57 @@ fn a_killed_install_is_unusable_and_the_next_waits_for_its_pip() {
     fs::remove_file(machine.0.path("gate")).unwrap();
     assert!(second.wait().unwrap().success());
     assert!(machine.expect(0, "list").contains("installed: 1.22.0"));
+}
+
+#[test]
+fn a_signal_ends_an_install_and_its_pip_and_leaves_nothing() {
+    let machine = Machine::with_python();
+    machine.0.write("gate", "");
+    for (signal, status) in [("-TERM", 143), ("-INT", 130)] {
+        let mut first = machine.spawn_until("install ort@1.22.0 ort@1.9.0", "pip is working");
+        let mut second = machine.spawn_until("install ort@1.22.0", "Waiting for another");
+        for (install, has_begun) in [(&mut second, true), (&mut first, false)] {
+            let kill = format!("kill {signal} {}", install.id());
+            assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+            assert_eq!(install.wait().unwrap().code(), Some(status));
+            assert_eq!(machine.0.path("home/toolchains/ort/1.22.0").exists(), has_begun);
+        }
+        // A pip that still ran would hold this.
+        let lock = fs::File::open(machine.0.path("home/toolchains/ort/.1.22.0.lock")).unwrap();
+        lock.try_lock().unwrap();
+    }
+    assert!(!machine.0.read("pip.log").contains("1.9.0"));
+}
+
+#[test]
+fn toolchains_in_the_environment_that_holds_opgauge_come_first() {
+    let machine = Machine::with_python();
+    machine.expect(0, "install ort@1.32.0");
+    let program = machine.0.path("bin/opgauge");
+    let built = env!("CARGO_BIN_EXE_opgauge");
+    assert!(Command::new("cp").arg(built).arg(&program).status().unwrap().success());
+    let has = |package: &str| {
+        machine.0.write(&format!("lib/python3.11/site-packages/{package}.dist-info/RECORD"), "");
+    };
+    let says = |arguments: &str| {
+        let mut command = Command::new(&program);
+        command.arg("backends").args(arguments.split(' ')).current_dir(machine.0.path(""));
+        let output = command.env("OPGAUGE_HOME", machine.0.path("home")).output().unwrap();
+        String::from_utf8([output.stderr, output.stdout].concat()).unwrap()
+    };
+    ["onnxruntime-1.25.1", "MNN-3.0.0"].into_iter().for_each(has);
+    assert!(!says("list").contains("in this environment"), "opgauge is not of that environment");
+
+    has("opgauge-0.1.0");
+    let listed = says("list");
+    assert!(listed.contains("in this environment: 1.25.1; installed: 1.32.0"), "{listed}");
+    assert!(!listed.contains("3.0.0"), "MNN's adapter needs NumPy too");
+    has("numpy-2.0.0");
+    assert!(says("list").contains("in this environment: 3.0.0"));
+    assert!(says("check ort").contains("ort@1.25.1"));
+    assert!(says("install ort").contains("ort@1.25.1 is already in this Python environment"));
+    assert!(says("remove ort@1.25.1").contains("never changes"));
+    assert!(!machine.0.read("pip.log").contains("1.25.1"));
 }
 
 #[test]

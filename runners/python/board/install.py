@@ -8,8 +8,10 @@ import glob
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from typing import Any, Dict, List
 
 from prelude import MARKER, is_installed, python_of, toolchains
@@ -53,6 +55,19 @@ def discard(folder: str) -> None:
         shutil.rmtree(folder)
 
 
+def interrupt_at_end_of_input() -> None:
+    """The input ends when opgauge is asked to stop, and when the connection is lost."""
+    main = threading.get_ident()
+
+    def watch() -> None:
+        while os.read(0, 4096):
+            pass
+        signal.pthread_kill(main, signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def perform(task: Dict[str, Any]) -> List[str]:
     """Gives the versions that were listed, installed or removed."""
     parent = os.path.join(toolchains(), task["toolchain"])
@@ -73,9 +88,10 @@ def perform(task: Dict[str, Any]) -> List[str]:
         os.environ.pop("PYTHONPATH", None)
         discard(folder)
         try:
+            interrupt_at_end_of_input()
             for environment in task["environments"]:
                 build(os.path.join(folder, environment["folder"]), environment, lock)
-        except Problem:
+        except (Problem, KeyboardInterrupt):
             discard(folder)
             raise
         with open(os.path.join(folder, MARKER), "w") as marker:
@@ -87,4 +103,6 @@ try:
     answer: Dict[str, Any] = {"Ok": perform(json.loads(sys.stdin.buffer.readline()))}
 except (OSError, Problem) as error:
     answer = {"Err": str(error)}
+except KeyboardInterrupt:
+    answer = {"Err": "it was interrupted"}
 print("\0" + json.dumps(answer))

@@ -4,8 +4,12 @@ mod link;
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
 pub(crate) use link::{Ending, Link};
+
+use crate::install::PULSE;
 
 const INSTALLER: &str = include_str!("../../python/board/install.py");
 /// Both programs start with this.
@@ -41,7 +45,11 @@ impl Board {
     }
 
     /// Has `install.py` carry out a task, and gives its answer. Its messages go to standard error.
-    pub(crate) fn manage(&self, task: &serde_json::Value) -> Result<Vec<String>, String> {
+    pub(crate) fn manage(
+        &self,
+        task: &serde_json::Value,
+        stop: &AtomicBool,
+    ) -> Result<Vec<String>, String> {
         let run = || {
             let mut ssh = self.command();
             ssh.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -49,7 +57,13 @@ impl Board {
             let mut input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
             // If ssh has gone, its status says so.
             let _ = writeln!(input, "{}{task}", program(INSTALLER));
-            child.wait_with_output()
+            let waiting = thread::spawn(|| child.wait_with_output());
+            while !waiting.is_finished() && !stop.load(Ordering::SeqCst) {
+                thread::sleep(PULSE);
+            }
+            // At the end of its input, the program undoes what it has not finished.
+            drop(input);
+            waiting.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
         };
         let output = run().map_err(|error| format!("cannot start ssh: {error}"))?;
         // A login script may print before the answer.

@@ -2,14 +2,14 @@
 //!
 //! It is the distribution's own, unpacked from its arm64 packages with no need for root or binfmt.
 
-use std::fs::{self, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
+use std::sync::atomic::AtomicBool;
+use std::{env, fs, io};
 
 use super::packages::run;
-use super::slot::{Slot, at};
+use super::slot::{Lock, Slot, at};
 use super::{InstallError, Toolchain, python};
 
 /// Names an apt source list, for distributions that keep their arm64 packages on another server.
@@ -93,12 +93,12 @@ pub(super) struct Emulator {
 
 impl Emulator {
     /// Sets it up, unless that has been done.
-    pub(super) fn get(tell: &mut dyn FnMut(&str)) -> Result<Self, InstallError> {
+    pub(super) fn get(stop: &AtomicBool, tell: &mut dyn FnMut(&str)) -> Result<Self, InstallError> {
         let qemu = which::which("qemu-aarch64").or_else(|_| which::which("qemu-aarch64-static"));
         let qemu = qemu.map_err(|_| InstallError::NoQemu)?;
         let slot = slot();
         let root = slot.folder().join("root");
-        slot.fill(tell, |lock, tell| {
+        slot.fill(stop, tell, |lock, tell| {
             tell(&format!("Unpacking an aarch64 Python in {}", slot.folder().display()));
             unpack(&slot.folder().join("apt"), &root, lock)
         })?;
@@ -154,7 +154,7 @@ impl Emulator {
 }
 
 /// Has apt fetch the packages with a state of its own, and so leaves the system's alone.
-fn unpack(state: &Path, root: &Path, lock: &File) -> Result<(), InstallError> {
+fn unpack(state: &Path, root: &Path, lock: &Lock) -> Result<(), InstallError> {
     if which::which("apt-get").is_err() {
         return Err(InstallError::NoApt);
     }

@@ -1,6 +1,7 @@
 //! Isolated Python environments, one for each version of a toolchain, under `$OPGAUGE_HOME`.
 
 mod emulator;
+mod host;
 mod packages;
 mod python;
 mod slot;
@@ -8,16 +9,19 @@ mod version;
 pub(crate) mod vulkan;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
 use emulator::Emulator;
 pub(crate) use emulator::{CORES, Core};
+pub(crate) use host::HostEnvironment;
 use packages::{Builder, Environment, Installer};
 use serde_json::json;
-use slot::Slot;
+pub(crate) use slot::PULSE;
+use slot::{Lock, Slot};
 
 use crate::catalogue::{self, Entry};
 use crate::location::Location;
@@ -69,6 +73,8 @@ pub enum InstallError {
     NoDriver,
     #[error("cannot install it: {0}")]
     Failed(String),
+    #[error("the installation was interrupted, and nothing of it was kept")]
+    Interrupted,
     #[error("{0}")]
     OnBoard(String),
     #[error("cannot list the releases of {package}: `pip index versions {package}` failed")]
@@ -148,47 +154,86 @@ impl Toolchain {
         self.manifest().default_version.as_deref().unwrap_or_default()
     }
 
-    /// What a spec without a version means: the default, unless only others are installed here.
+    /// What a spec without a version means: that in opgauge's own Python environment, or else the
+    /// default, unless only others are installed here.
     pub(crate) fn preferred_version(&self) -> String {
-        let default = self.default_version();
+        let default = self.version_beside_us().unwrap_or(self.default_version());
         let asks = !matches!(self.location, Location::Board(_)) && self.python(default).is_none();
         asks.then(|| self.installed().pop()).flatten().unwrap_or_else(|| default.to_owned())
     }
 
-    /// The installed versions, oldest first.
+    /// The version in the Python environment that opgauge itself was installed in, if that has
+    /// every package that the toolchain needs.
+    pub fn version_beside_us(&self) -> Option<&'static str> {
+        let host = HostEnvironment::get().filter(|_| matches!(self.location, Location::Here))?;
+        let version = host.version_of(self.package)?;
+        let added = self.addition.iter().flat_map(|it| &it.packages);
+        let recipes = [self.recipe(version).ok()?].into_iter().chain(&self.manifest().converter);
+        let mut needed = recipes.flat_map(Recipe::requirements).chain(added);
+        needed.all(|requirement| host.version_of(requirement).is_some()).then_some(version)
+    }
+
+    /// The versions that opgauge has installed, oldest first.
     pub fn installed(&self) -> Vec<String> {
         let here = || {
             let folders = fs::read_dir(self.folder()).into_iter().flatten().flatten();
             let names = folders.filter_map(|folder| folder.file_name().into_string().ok());
-            Ok(names.filter(|version| self.python(version).is_some()).collect())
+            Ok(names.filter(|version| self.slot(version).is_filled()).collect())
         };
-        let mut versions = self.on_board("list", "", &[]).unwrap_or_else(here).unwrap_or_default();
+        let listed = self.on_board("list", "", &[], &AtomicBool::default());
+        let mut versions = listed.unwrap_or_else(here).unwrap_or_default();
         version::sort(&mut versions);
         versions
     }
 
     /// The Python of a version that is installed on this machine.
     pub fn python(&self, version: &str) -> Option<PathBuf> {
+        if self.version_beside_us() == Some(version) {
+            return Some(HostEnvironment::get()?.python.clone());
+        }
         let slot = self.slot(version);
         slot.is_filled().then(|| slot.folder().join(self.python_within()))
     }
 
-    /// Installs a version unless it is there. `tell` hears what the user should know, before it
-    /// happens; the installer's own output goes to standard error.
-    pub fn install(&self, version: &str, mut tell: impl FnMut(&str)) -> Result<(), InstallError> {
+    /// Installs a version unless it is there, or removes what it began once `stop` is set. `tell`
+    /// hears what the user should know, before it happens; the installer's own output goes to
+    /// standard error.
+    pub fn install(
+        &self,
+        version: &str,
+        stop: &AtomicBool,
+        mut tell: impl FnMut(&str),
+    ) -> Result<(), InstallError> {
+        // A signal from the terminal also reaches the installer, which then seems to have failed.
+        self.install_unless_there(version, stop, &mut tell).map_err(|error| match error {
+            InstallError::Io { .. } => error,
+            _ if stop.load(Ordering::SeqCst) => InstallError::Interrupted,
+            _ => error,
+        })
+    }
+
+    fn install_unless_there(
+        &self,
+        version: &str,
+        stop: &AtomicBool,
+        tell: &mut dyn FnMut(&str),
+    ) -> Result<(), InstallError> {
         let environments = self.environments(version)?;
-        if !self.installed().iter().any(|installed| installed == version) {
+        let is_beside_us = self.version_beside_us() == Some(version);
+        if !is_beside_us && !self.installed().iter().any(|installed| installed == version) {
             self.notices().for_each(|notice| tell(&notice));
         }
-        if let Some(result) = self.on_board("install", version, &environments) {
+        if let Some(result) = self.on_board("install", version, &environments, stop) {
             return result.map(drop);
         }
         let slot = self.slot(version);
-        slot.fill(&mut tell, |lock, tell| self.fill(&slot, &environments, lock, tell))?;
-        if self.needs_vulkan {
-            vulkan::install(&slot.folder().join(PYTHON), &mut tell)?;
+        if !is_beside_us {
+            slot.fill(stop, tell, |lock, tell| self.fill(&slot, &environments, lock, tell))?;
         }
-        Ok(())
+        match self.python(version).filter(|_| self.needs_vulkan) {
+            Some(python) => vulkan::install(&python, stop, tell),
+            None => Ok(()),
+        }
     }
 
     /// Removes a version, or what an interrupted install left of it. False if there was nothing.
@@ -196,7 +241,7 @@ impl Toolchain {
         if !is_version(version) {
             return Ok(false);
         }
-        match self.on_board("remove", version, &[]) {
+        match self.on_board("remove", version, &[], &AtomicBool::default()) {
             Some(removed) => Ok(!removed?.is_empty()),
             None => self.slot(version).empty(&mut tell),
         }
@@ -249,6 +294,7 @@ impl Toolchain {
         action: &str,
         version: &str,
         environments: &[Environment],
+        stop: &AtomicBool,
     ) -> Option<Result<Vec<String>, InstallError>> {
         let Location::Board(board) = &self.location else { return None };
         let task = json!({
@@ -257,7 +303,7 @@ impl Toolchain {
             "version": version,
             "environments": environments,
         });
-        Some(board.manage(&task).map_err(InstallError::OnBoard))
+        Some(board.manage(&task, stop).map_err(InstallError::OnBoard))
     }
 
     /// The runtime's, and then the converter's if it has its own.
@@ -277,11 +323,11 @@ impl Toolchain {
         &self,
         slot: &Slot,
         environments: &[Environment],
-        lock: &File,
+        lock: &Lock,
         tell: &mut dyn FnMut(&str),
     ) -> Result<(), InstallError> {
         let is_emulated = matches!(self.location, Location::Emulated(_));
-        let emulator = is_emulated.then(|| Emulator::get(tell)).transpose()?;
+        let emulator = is_emulated.then(|| Emulator::get(lock.stop, tell)).transpose()?;
         let pythons = environments.iter().map(|it| self.base_python(it.python));
         let pythons = pythons.collect::<Result<Vec<_>, _>>()?;
         tell(&format!("Installing {} in {}", self.name(), slot.folder().display()));
@@ -302,7 +348,7 @@ impl Toolchain {
             }
             let mut each = environments.iter().zip(&pythons);
             result = each.try_for_each(|(environment, base)| build(installer, environment, base));
-            if result.is_ok() {
+            if result.is_ok() || lock.stop.load(Ordering::SeqCst) {
                 break;
             }
         }

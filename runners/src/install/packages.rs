@@ -1,15 +1,20 @@
 //! Making a virtual environment and filling it, with uv or with pip.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
 use super::InstallError;
 use super::emulator::Emulator;
-use super::slot::at;
+use super::slot::{Lock, PULSE, at};
+
+/// How long an interrupted installer has to remove its own temporary files.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Installer {
@@ -38,7 +43,7 @@ pub(super) struct Environment {
 pub(super) struct Builder<'a> {
     pub(super) installer: Installer,
     pub(super) base_python: &'a Path,
-    pub(super) lock: &'a File,
+    pub(super) lock: &'a Lock<'a>,
 }
 
 impl Builder<'_> {
@@ -124,14 +129,34 @@ impl Builder<'_> {
 }
 
 /// The program inherits `lock`, so that it stays held even if the program outlives opgauge.
-pub(super) fn run(command: &mut Command, step: &str, lock: &File) -> Result<(), InstallError> {
-    let status = lock.try_clone().and_then(|lock| {
+pub(super) fn run(command: &mut Command, step: &str, lock: &Lock) -> Result<(), InstallError> {
+    let status = lock.file.try_clone().and_then(|file| {
         // pip would take packages on the user's own path as already installed.
-        command.env_remove("PYTHONPATH").stdin(lock).stdout(io::stderr()).status()
+        let child = command.env_remove("PYTHONPATH").stdin(file).stdout(io::stderr()).spawn()?;
+        wait_or_interrupt(child, lock.stop)
     });
     match status {
+        _ if lock.stop.load(Ordering::SeqCst) => Err(InstallError::Interrupted),
         Ok(status) if status.success() => Ok(()),
         Ok(_) => Err(InstallError::Failed(format!("{step} failed, as shown above"))),
         Err(error) => Err(InstallError::Failed(format!("{step} failed: {error}"))),
+    }
+}
+
+fn wait_or_interrupt(mut child: Child, stop: &AtomicBool) -> io::Result<ExitStatus> {
+    let mut interrupted: Option<Instant> = None;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        match interrupted {
+            None if stop.load(Ordering::SeqCst) => {
+                kill_process(Pid::from_child(&child), Signal::INT)?;
+                interrupted = Some(Instant::now());
+            }
+            Some(since) if since.elapsed() > GRACE => child.kill()?,
+            _ => {}
+        }
+        thread::sleep(PULSE);
     }
 }

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-/// The first of `wanted` (such as `3.11`) that is on PATH or known to pyenv, uv or conda.
+use super::HostEnvironment;
+
+/// The first of `wanted` (such as `3.11`) that is on PATH, is opgauge's own, or is known to pyenv,
+/// uv or conda.
 pub(super) fn find(wanted: &[String]) -> Option<PathBuf> {
     wanted.iter().find_map(|version| {
         let names = [format!("python{version}"), "python3".to_owned()];
         let on_path = names.into_iter().filter_map(|name| which::which(name).ok());
         on_path
+            .chain(HostEnvironment::get().map(|host| host.python.clone()))
             .chain(from_pyenv(version))
             .chain(std::iter::once_with(|| from_uv(version)).flatten())
             .chain(from_conda(version))

@@ -4,14 +4,24 @@
 //! only once a marker has been written into it, which is the last step and the first to be undone.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{io, thread};
 
 use super::InstallError;
 
 const MARKER: &str = "opgauge-installed.toml";
+/// How soon a request to stop is noticed.
+pub(crate) const PULSE: Duration = Duration::from_millis(20);
 
 type Tell<'a> = &'a mut dyn FnMut(&str);
+
+/// The right to change a slot, until `stop` is set.
+pub(super) struct Lock<'a> {
+    pub(super) file: File,
+    pub(super) stop: &'a AtomicBool,
+}
 
 pub(super) struct Slot {
     folder: PathBuf,
@@ -40,13 +50,14 @@ impl Slot {
     /// Calls `build` unless the slot is filled. A failure leaves nothing behind.
     pub(super) fn fill(
         &self,
+        stop: &AtomicBool,
         tell: Tell,
-        build: impl FnOnce(&File, Tell) -> Result<(), InstallError>,
+        build: impl FnOnce(&Lock, Tell) -> Result<(), InstallError>,
     ) -> Result<(), InstallError> {
         if self.is_filled() {
             return Ok(());
         }
-        let lock = self.lock(tell)?;
+        let lock = Lock { file: self.lock(stop, tell)?, stop };
         if self.is_filled() {
             return Ok(());
         }
@@ -63,7 +74,7 @@ impl Slot {
         if !self.folder.exists() {
             return Ok(false);
         }
-        let _lock = self.lock(tell)?;
+        let _lock = self.lock(&AtomicBool::default(), tell)?;
         self.discard().map(|()| true)
     }
 
@@ -75,16 +86,22 @@ impl Slot {
         }
     }
 
-    fn lock(&self, tell: Tell) -> Result<File, InstallError> {
+    fn lock(&self, stop: &AtomicBool, tell: Tell) -> Result<File, InstallError> {
         let parent = opgauge_onnx::file::folder_of(&self.lock);
         fs::create_dir_all(parent).map_err(at(parent))?;
         let lock = File::options().read(true).append(true).create(true).open(&self.lock);
         let lock = lock.map_err(at(&self.lock))?;
         if lock.try_lock().is_err() {
             tell(&format!("Waiting for another change to {} to finish", self.folder.display()));
-            lock.lock().map_err(at(&self.lock))?;
         }
-        Ok(lock)
+        while !stop.load(Ordering::SeqCst) {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(fs::TryLockError::WouldBlock) => thread::sleep(PULSE),
+                Err(fs::TryLockError::Error(cause)) => return Err(at(&self.lock)(cause)),
+            }
+        }
+        Err(InstallError::Interrupted)
     }
 }
 

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
 
 use super::packages::run;
 use super::slot::Slot;
@@ -26,7 +27,11 @@ fn offered(python: &Path) -> Option<String> {
 
 /// Installs the driver, unless the machine has a GPU. A distribution's own copy is a last resort,
 /// as WebGPU refuses older ones.
-pub(super) fn install(python: &Path, tell: &mut dyn FnMut(&str)) -> Result<(), InstallError> {
+pub(super) fn install(
+    python: &Path,
+    stop: &AtomicBool,
+    tell: &mut dyn FnMut(&str),
+) -> Result<(), InstallError> {
     let slot = slot();
     let Some(offered) = offered(python).filter(|_| !slot.is_filled()) else { return Ok(()) };
     let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|it| which::which(it).ok())
@@ -34,7 +39,7 @@ pub(super) fn install(python: &Path, tell: &mut dyn FnMut(&str)) -> Result<(), I
         return if offered == "software" { Ok(()) } else { Err(InstallError::NoDriver) };
     };
     tell("There is no GPU here, so a software Vulkan driver will be used; it takes 320 MB of disk");
-    slot.fill(tell, |lock, _| {
+    slot.fill(stop, tell, |lock, _| {
         let mut create = Command::new(&conda);
         create.args(["create", "--yes", "--quiet", "--prefix"]).arg(slot.folder());
         create.args(["--override-channels", "--channel", "conda-forge"]);

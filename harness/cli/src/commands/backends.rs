@@ -12,6 +12,7 @@ use opgauge_runners::{
 
 use crate::console;
 use crate::exit::{BackendUnavailable, Ending, Exit};
+use crate::interrupt::Interrupt;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +49,7 @@ enum Action {
 pub fn execute(args: Args) -> Ending {
     match args.action {
         Action::List => list()?,
-        Action::Install { specs } => specs.iter().try_for_each(|spec| install(spec))?,
+        Action::Install { specs } => return install(&specs),
         Action::Check { spec } => check(&spec)?,
         Action::Remove { spec } => remove(&spec)?,
         Action::Show { name } => show(&name)?,
@@ -61,7 +62,7 @@ pub fn execute(args: Args) -> Ending {
 }
 
 fn list() -> miette::Result<()> {
-    let entries: Vec<_> = catalogue().iter().map(describe).collect();
+    let entries: Vec<_> = catalogue().map(describe).collect();
     let home = Toolchain::home();
     console::print(format!("{}\nToolchains are kept in {}", entries.join("\n"), home.display()))
 }
@@ -71,10 +72,12 @@ fn describe(entry: &'static Entry) -> String {
     let mut text = format!("{}: {}\n", entry.name, manifest.description);
     if let Some(toolchain) = Toolchain::of(entry) {
         let installed = toolchain.installed();
-        let mut facts = vec![match installed.is_empty() {
-            true => "not installed".to_owned(),
-            false => format!("installed: {}", installed.join(", ")),
-        }];
+        let beside_us = toolchain.version_beside_us();
+        let mut facts = Vec::from_iter(beside_us.map(|it| format!("in this environment: {it}")));
+        match installed.is_empty() {
+            true => facts.extend(beside_us.is_none().then(|| "not installed".to_owned())),
+            false => facts.push(format!("installed: {}", installed.join(", "))),
+        }
         for (build, toolchain) in toolchain.other_builds() {
             let versions = toolchain.installed().join(", ");
             facts.extend((!versions.is_empty()).then(|| format!("for {build}: {versions}")));
@@ -98,7 +101,7 @@ fn describe(entry: &'static Entry) -> String {
 }
 
 fn show(name: &str) -> miette::Result<()> {
-    let described = catalogue().iter().filter_map(|entry| match entry.implementation {
+    let described = catalogue().filter_map(|entry| match entry.implementation {
         Implementation::Description(text) => Some((entry.name, text)),
         _ => None,
     });
@@ -115,16 +118,31 @@ fn managed(spec: &str) -> miette::Result<(Toolchain, Option<String>)> {
     Ok((Toolchain::for_spec(&spec).into_diagnostic()?, spec.version))
 }
 
-fn install(spec: &str) -> miette::Result<()> {
-    Backend::resolve(spec).into_diagnostic()?;
-    let (toolchain, version) = managed(spec)?;
-    let version = version.as_deref().unwrap_or(toolchain.default_version());
-    let release = toolchain.title(version);
-    match toolchain.install(version, |text| console::note(text)) {
-        Ok(()) => console::print(format!("{release} is installed")),
-        Err(error @ InstallError::NoSuchVersion { .. }) => Err(error).into_diagnostic(),
-        Err(error) => Err(BackendUnavailable { backend: release, cause: error.to_string() }.into()),
+fn install(specs: &[String]) -> Ending {
+    let interrupt = Interrupt::watch()?;
+    for spec in specs {
+        Backend::resolve(spec).into_diagnostic()?;
+        let (toolchain, version) = managed(spec)?;
+        let version = version.as_deref().or(toolchain.version_beside_us());
+        let version = version.unwrap_or(toolchain.default_version());
+        let release = toolchain.title(version);
+        match toolchain.install(version, interrupt.requested(), |text| console::note(text)) {
+            Ok(()) if toolchain.version_beside_us() == Some(version) => {
+                console::print(format!("{release} is already in this Python environment"))?;
+            }
+            Ok(()) => console::print(format!("{release} is installed"))?,
+            Err(error @ InstallError::Interrupted) => {
+                console::note(format!("{release}: {error}"));
+                return Ok(interrupt.exit());
+            }
+            Err(error @ InstallError::NoSuchVersion { .. }) => return Err(error).into_diagnostic(),
+            Err(error) => {
+                let cause = error.to_string();
+                return Err(BackendUnavailable { backend: release, cause }.into());
+            }
+        }
     }
+    Ok(Exit::Finished)
 }
 
 fn remove(spec: &str) -> miette::Result<()> {
@@ -132,7 +150,7 @@ fn remove(spec: &str) -> miette::Result<()> {
     let (name, installed) = (toolchain.name(), toolchain.installed());
     let version = match (&version, &installed[..]) {
         (Some(version), _) | (None, [version]) => version,
-        (None, []) => toolchain.default_version(),
+        (None, []) => toolchain.version_beside_us().unwrap_or(toolchain.default_version()),
         (None, all) => {
             return Err(miette!("say which version, as {name}@VERSION: {}", all.join(", ")));
         }
@@ -140,6 +158,9 @@ fn remove(spec: &str) -> miette::Result<()> {
     let release = toolchain.title(version);
     match toolchain.remove(version, |text| console::note(text)).into_diagnostic()? {
         true => console::print(format!("{release} is removed")),
+        false if toolchain.version_beside_us() == Some(version) => {
+            Err(miette!("{release} is in your own environment, which opgauge never changes"))
+        }
         false => Err(miette!("{release} is not installed")),
     }
 }

@@ -1,5 +1,7 @@
 //! `opgauge bisect`: the first release of a toolchain at which a case's status changes.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use miette::{IntoDiagnostic, bail, miette};
 use opgauge_cases::Case;
 use opgauge_engine::{Settings, bisect, check};
@@ -10,6 +12,7 @@ use serde::Serialize;
 
 use crate::console;
 use crate::exit::{BackendUnavailable, Ending, Exit};
+use crate::interrupt::Interrupt;
 use crate::judging::JudgingArgs;
 use crate::select::OneCaseArgs;
 
@@ -69,6 +72,12 @@ struct Attempt<'a> {
 }
 
 pub fn execute(args: Args) -> Ending {
+    let interrupt = Interrupt::watch()?;
+    let ending = report_changes(args, interrupt.requested());
+    if interrupt.requested().load(Ordering::SeqCst) { Ok(interrupt.exit()) } else { ending }
+}
+
+fn report_changes(args: Args, stop: &AtomicBool) -> Ending {
     let spec: Spec = args.backend.parse().into_diagnostic()?;
     if spec.version.is_some() || spec.option("exe").is_some() {
         bail!("bisect chooses the versions itself: give --backend with no version and no exe=");
@@ -78,7 +87,7 @@ pub fn execute(args: Args) -> Ending {
     args.judging.target(&args.backend)?;
     let case = args.source.case(&args.case)?;
     let releases = releases(&toolchain, &args)?;
-    let mut search = Search { args: &args, spec, toolchain, case: &case, tried: Vec::new() };
+    let mut search = Search { args: &args, spec, toolchain, case: &case, tried: Vec::new(), stop };
 
     let last = releases.len() - 1;
     let (mut status, goal) = (search.end(&releases[0])?, search.end(&releases[last])?);
@@ -152,6 +161,7 @@ struct Search<'a> {
     toolchain: Toolchain,
     case: &'a Case,
     tried: Vec<Attempt<'a>>,
+    stop: &'a AtomicBool,
 }
 
 impl<'a> Search<'a> {
@@ -167,6 +177,9 @@ impl<'a> Search<'a> {
             return Ok(known.clone());
         }
         let (status, message) = self.measure(version)?;
+        if self.stop.load(Ordering::SeqCst) {
+            bail!("interrupted");
+        }
         let shown = status.map_or("unavailable", Status::name);
         let detail = message.as_ref().map_or(String::new(), |message| format!(": {message}"));
         console::note(printable(&format!("{}@{version} {shown}{detail}", self.toolchain.name())));
@@ -176,7 +189,7 @@ impl<'a> Search<'a> {
     }
 
     fn measure(&self, version: &str) -> miette::Result<(Option<Status>, Option<String>)> {
-        if let Err(error) = self.toolchain.install(version, |news| console::note(news)) {
+        if let Err(error) = self.toolchain.install(version, self.stop, |news| console::note(news)) {
             return Ok((None, Some(error.to_string())));
         }
         let spec = Spec { version: Some(version.to_owned()), ..self.spec.clone() };
