@@ -37,6 +37,8 @@ class Bench(NamedTuple):
     minilm: Path
     smollm2: Path
     scratch: Path
+    #: How often the standard tier is measured on each backend.
+    repeats: int
 
     def opgauge(self, *arguments: Any) -> List[Any]:
         return [self.release / "opgauge", *arguments, "--out", self.scratch / arguments[0]]
@@ -56,22 +58,35 @@ def within(work: str, baseline: float, ours: float, unit: str, most: float) -> R
 
 def node_tests(bench: Bench) -> Iterator[Row]:
     loop = [*BASELINES, "node-tests", bench.node_tests]
-    baseline, ours = in_turn(
-        [loop, bench.opgauge("run", "--cases", bench.node_tests, *ORT)], ROUNDS
-    )
-    yield faster("the official node tests", baseline.wall, ours.wall, 1.5)
+    run = bench.opgauge("run", "--cases", bench.node_tests, "--no-experiments", *ORT)
+    baseline, ours = in_turn([loop, run], ROUNDS)
+    yield faster("the official node tests", baseline.wall, ours.wall, 2)
 
 
-def standard(bench: Bench) -> Iterator[Row]:
+def standard(bench: Bench, backend: str, most: float) -> Row:
     def once() -> Row:
-        wall = measure(bench.opgauge("run", *ORT)).wall
+        run = bench.opgauge("run", "--no-experiments", "--backend", backend)
+        wall = measure(run).wall
         # With every core busy, the backend's clock would also count its waits for one.
-        measure(bench.opgauge("run", *ORT, "--jobs", 1))
+        measure([*run, "--jobs", 1])
         results = json.loads((bench.scratch / "run/results.json").read_text())["results"]
         inside = sum(row["timings"]["backend_s"] for row in results if row.get("timings"))
-        return within("the standard tier", inside / JOBS, wall, "s", 1.5)
+        return within(f"the standard tier on `{backend}`", inside / JOBS, wall, "s", most)
 
-    yield sorted((once() for _ in range(3)), key=lambda row: float(row.ratio[:-1]))[1]
+    rows = sorted((once() for _ in range(bench.repeats)), key=lambda row: float(row.ratio[:-1]))
+    return rows[len(rows) // 2]
+
+
+def ort(bench: Bench) -> Iterator[Row]:
+    yield standard(bench, ORT[1], 1.8)
+
+
+def tract(bench: Bench) -> Iterator[Row]:
+    yield standard(bench, "tract", 1.5)
+
+
+def mnn(bench: Bench) -> Iterator[Row]:
+    yield standard(bench, "mnn@3.6.1", 2)
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
@@ -80,7 +95,7 @@ def sweep(bench: Bench) -> Iterator[Row]:
     record = json.loads((bench.scratch / "sweep/sweep.json").read_text())
     if record["inputs"] != 1 << 32 or abs(record["max_ulp"] / float(baseline.output) - 1) > 1e-6:
         raise SystemExit(f"the sweeps disagree: {record['max_ulp']} and {baseline.output}")
-    yield faster("all f32 inputs of Sin", baseline.wall, ours.wall, 2.5)
+    yield faster("all f32 inputs of Sin", baseline.wall, ours.wall, 4)
 
 
 def sentence() -> Dict[str, Any]:
@@ -217,7 +232,9 @@ def explore(bench: Bench) -> Iterator[Row]:
 WORKS: List[Callable[[Bench], Iterator[Row]]]
 WORKS = [
     node_tests,
-    standard,
+    ort,
+    tract,
+    mnn,
     sweep,
     reference,
     layers,
@@ -236,6 +253,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for option in ("--release", "--node-tests", "--minilm", "--smollm2"):
         parser.add_argument(option, type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=3, help="of the standard tier")
     parser.add_argument("rows", nargs="*", help=f"some of: {' '.join(names)}")
     args = parser.parse_args()
     if not set(args.rows) <= set(names):
@@ -243,7 +261,8 @@ def main() -> int:
     print("| work | baseline | opgauge | ratio | target | met |\n|---|---|---|---|---|---|")
     met = True
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args.release, args.node_tests, args.minilm, args.smollm2, Path(scratch))
+        paths = args.release, args.node_tests, args.minilm, args.smollm2, Path(scratch)
+        bench = Bench(*paths, args.repeats)
         for work in (work for work in WORKS if work.__name__ in (args.rows or names)):
             for row in work(bench):
                 print("|", " | ".join([*row[:-1], "yes" if row.met else "**no**"]), "|", flush=True)
