@@ -256,6 +256,8 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3, help="of the standard tier")
     parser.add_argument("rows", nargs="*", help=f"some of: {' '.join(names)}")
     args = parser.parse_args()
+    # Printing a backtrace for each of tract's panics would count as the backend's own time.
+    os.environ.pop("RUST_BACKTRACE", None)
     if not set(args.rows) <= set(names):
         parser.error(f"the rows are {', '.join(names)}")
     print("| work | baseline | opgauge | ratio | target | met |\n|---|---|---|---|---|---|")

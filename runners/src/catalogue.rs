@@ -72,8 +72,11 @@ fn embedded_entries() -> [Entry; 3] {
         ..Default::default()
     };
     reference.manifest.options.insert("variant".into(), variant);
+    let mut tract = entry("tract", "Sonos's tract on the CPU", &[]);
+    // Its models share nothing. A panic is a crash, and so is still confirmed in a new process.
+    tract.manifest.errors_stand = true;
     [
-        entry("tract", "Sonos's tract on the CPU", &[]),
+        tract,
         reference,
         entry(crate::files::NAME, "Outputs computed elsewhere from an export", &[dir]),
     ]
