@@ -312,6 +312,41 @@ fn a_case_that_needs_too_much_memory_is_skipped_before_it_takes_any() {
     assert!(sandbox.read("out/results.json").contains("limit of 2.5 GiB"));
 }
 
+/// The case's tensors are small beside what the reference would need to work them out.
+#[track_caller]
+fn assert_skipped_for_memory(input: &str, node: &str) {
+    let sandbox = Sandbox::new();
+    let case = format!("name = 'a'\ndtypes = 'f32'\nopsets = 18\ninputs.x = {{ {input} }}");
+    sandbox.write("Mine.toml", format!("[[case]]\n{case}\nnodes = [\"{node}\"]"));
+    sandbox.run_within(1 << 20, 120, 0, "run --cases Mine.toml --backend reference --out out");
+    assert!(sandbox.read("out/results.json").contains("limit of 2.5 GiB"));
+}
+
+#[test]
+fn the_tables_of_a_kernel_count_as_memory() {
+    assert_skipped_for_memory("shape = [1, 2, 1]", "y = DFT(x, dft_length=16777216)");
+    assert_skipped_for_memory("shape = [2]", "y = Resize(x, sizes=[30000000], mode='cubic')");
+}
+
+#[test]
+#[ignore = "slow: .ci/nightly limits"]
+fn the_alternatives_of_elements_count_as_memory() {
+    // Any of the 256 pixels of a window may give the index.
+    let node = "y, i = MaxPool(x, kernel_shape=[16, 16])";
+    assert_skipped_for_memory("shape = [1, 128, 48, 48], constant = 1", node);
+}
+
+#[test]
+fn alternatives_that_fit_are_all_kept_however_many_they_are() {
+    // Relu of NaN is NaN or 0. The first stretch of the tensor has few of those, and the rest many.
+    let is_nan = |at: usize| at >= 10_000 || at.is_multiple_of(1_000);
+    let values = (0..100_000).map(|at| if is_nan(at) { f64::NAN } else { 1.0 });
+    let model = lone("Relu", vec![Tensor::from_values(DType::F32, vec![100_000], values).unwrap()], &[]);
+    let outputs = evaluate(&model, &[], &ErrorModel::default()).unwrap();
+    let offsets = outputs[0].alternatives.iter().map(|(offset, _)| *offset);
+    assert!(offsets.eq((0..100_000).filter(|&at| is_nan(at))));
+}
+
 #[test]
 #[ignore = "slow: .ci/nightly limits"]
 fn the_largest_cases_run_under_4_gib_however_many_jobs_there_are() {

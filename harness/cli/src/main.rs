@@ -1,5 +1,6 @@
 //! The `opgauge` executable. Its modules are private to it; the public library is `lib.rs`.
 
+mod allocator;
 mod commands;
 mod console;
 mod earlier;
@@ -14,10 +15,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The reference makes millions of small, short-lived allocations, on every thread.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Measures whether an inference toolchain converts each ONNX operator, runs it on the device you
 /// asked for, and gets the right answer.
 #[derive(Parser)]
@@ -28,6 +25,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    allocator::configure();
     opgauge::serve_builtin();
     exit::conclude(Cli::parse().command.execute())
 }

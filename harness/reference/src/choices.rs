@@ -4,7 +4,7 @@
 use crate::arithmetic::{Choice, Num};
 use crate::error::Result;
 use crate::value::Value;
-use crate::{ops, shape};
+use crate::{memory, ops, shape};
 
 /// Runs of one node. With more candidates than this, its results stay open.
 const MAX_RUNS: usize = 32;
@@ -27,9 +27,12 @@ pub(crate) fn followed(
         choices.map(|(_, choice)| choice.count()).max().unwrap_or(1)
     };
     let counts: Vec<_> = inputs.iter().map(widest).collect();
-    if counts.iter().fold(1, |runs, &count| count.saturating_mul(runs)) > MAX_RUNS {
+    let runs = counts.iter().fold(1, |runs, &count| count.saturating_mul(runs));
+    if runs > MAX_RUNS {
         return Ok(outputs);
     }
+    let open_elements = outputs.iter().flat_map(Value::iter).filter(|it| it.is_open()).count();
+    let _memory = memory::reserve(open_elements * Choice::bytes(runs))?;
 
     let open = |output: &Value| -> Vec<(usize, Vec<Num>)> {
         let offsets = (0..output.len()).filter(|&offset| output.get(offset).is_open());
@@ -41,9 +44,10 @@ pub(crate) fn followed(
             input.as_ref().map(|input| decided(input, position)).transpose()
         };
         // A candidate that the operator refuses, such as an index, leaves nothing to follow.
-        let Ok(results) = run(inputs.iter().zip(positions).map(decide).collect::<Result<_>>()?)
-        else {
-            return Ok(outputs);
+        let results = match run(inputs.iter().zip(positions).map(decide).collect::<Result<_>>()?) {
+            Ok(results) => results,
+            Err(error) if memory::is_over_the_limit(&error) => return Err(error),
+            Err(_) => return Ok(outputs),
         };
         for (found, result) in found.iter_mut().zip(&results) {
             for (offset, candidates) in found {

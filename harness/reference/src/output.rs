@@ -24,7 +24,8 @@ pub(crate) fn expected(
             (values, value.iter().map(|element| element.bound()).collect(), exact)
         }
     };
-    let mut alternatives = Vec::new();
+    let others = value.choices().iter().map(|(_, choice)| choice.count() - 1);
+    let mut alternatives = Vec::with_capacity(others.sum());
     for (offset, choice) in value.choices() {
         let propagated = propagated.get(*offset).unwrap_or(&0.0);
         let element = |x: Num| Element { value: x.scalar(), bound: x.bound() + propagated };

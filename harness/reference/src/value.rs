@@ -12,6 +12,8 @@ use crate::{ErrorModel, shape};
 
 /// Elements that one thread computes at a time.
 const CHUNK: usize = 1 << 13;
+/// Bytes that a tensor's choices may take before they have been counted.
+const UNCOUNTED_BYTES: usize = 1 << 23;
 
 /// Cheap to clone. Elements may be in any working type until the node that made them ends, when
 /// they are converted to that of `dtype`.
@@ -22,7 +24,7 @@ pub(crate) struct Value {
     store: Store,
     /// The elements that may be one of several numbers. In the store they are open, which is how a
     /// kernel that mixes elements must take them.
-    choices: Option<Arc<Choices>>,
+    choices: Option<Arc<(Choices, Reservation)>>,
     /// The bounds are whole steps of a quantiser, which a backend's value is seldom off by.
     in_steps: bool,
     /// Counts the store against the case's memory, if the reference made it.
@@ -38,11 +40,14 @@ struct Slots<'a> {
     start: usize,
     slots: &'a mut [Num],
     choices: Choices,
+    /// What all the choices need. Those that go past `room` are dropped.
+    bytes: usize,
+    room: usize,
 }
 
 impl<'a> Slots<'a> {
-    fn new(start: usize, slots: &'a mut [Num]) -> Self {
-        Self { start, slots, choices: Vec::new() }
+    fn new(start: usize, slots: &'a mut [Num], room: usize) -> Self {
+        Self { start, slots, choices: Vec::new(), bytes: 0, room }
     }
 
     #[inline(always)]
@@ -50,6 +55,13 @@ impl<'a> Slots<'a> {
         let element = element.into();
         self.slots[position] = element.or_open();
         if !element.is_single() {
+            self.keep(position, element);
+        }
+    }
+
+    fn keep(&mut self, position: usize, element: Choice) {
+        self.bytes += Choice::bytes(element.count());
+        if self.bytes <= self.room {
             self.choices.push((self.start + position, element));
         }
     }
@@ -191,17 +203,28 @@ impl Value {
         fill: &(dyn Fn(&mut Slots) + Sync),
     ) -> Result<Self> {
         let mut elements = slots(shape)?;
-        let filled = |(number, slots): (usize, &mut [Num])| {
-            let mut out = Slots::new(number * stretch, slots);
-            fill(&mut out);
-            out.choices.sort_by_key(|(offset, _)| *offset);
-            out.choices
-        };
-        let choices = match elements.len() <= stretch {
-            true => filled((0, &mut elements)),
-            false => elements.par_chunks_mut(stretch).enumerate().flat_map_iter(filled).collect(),
-        };
-        let choices = (!choices.is_empty()).then(|| Arc::new(choices));
+        let room = UNCOUNTED_BYTES / elements.len().div_ceil(stretch).max(1);
+        let parts = elements.chunks_mut(stretch).enumerate();
+        let mut parts: Vec<_> = parts.map(|(at, it)| Slots::new(at * stretch, it, room)).collect();
+        match &mut parts[..] {
+            [] => {}
+            [only] => fill(only),
+            parts => parts.par_iter_mut().for_each(fill),
+        }
+        let bytes = parts.iter().map(|part| part.bytes).sum();
+        if bytes == 0 {
+            return Self::new(dtype, shape, elements);
+        }
+        // A stretch with many choices has only counted them, and is computed again once they fit.
+        let memory = memory::reserve(bytes)?;
+        let cut_short: Vec<_> = parts.iter_mut().filter(|part| part.bytes > room).collect();
+        cut_short.into_par_iter().for_each(|part| {
+            (part.choices, part.bytes, part.room) = (Vec::new(), 0, usize::MAX);
+            fill(part);
+        });
+        let mut choices: Choices = parts.into_iter().flat_map(|part| part.choices).collect();
+        choices.sort_unstable_by_key(|(offset, _)| *offset);
+        let choices = Some(Arc::new((choices, memory)));
         Ok(Self { choices, ..Self::new(dtype, shape, elements)? })
     }
 
@@ -259,7 +282,7 @@ impl Value {
 
     /// The elements that may be one of several numbers, by row-major offset.
     pub fn choices(&self) -> &[(usize, Choice)] {
-        self.choices.as_deref().map_or(&[], Vec::as_slice)
+        self.choices.as_deref().map_or(&[], |(choices, _)| choices)
     }
 
     /// The same tensor with other elements at some offsets, which are given in order.
@@ -478,7 +501,7 @@ impl Value {
         }
         if let (Some(choices), Store::Computed(elements)) = (&mut self.choices, &mut self.store) {
             let elements = Arc::make_mut(elements);
-            Arc::make_mut(choices).retain_mut(|(offset, choice)| {
+            Arc::make_mut(choices).0.retain_mut(|(offset, choice)| {
                 *choice = choice.clone().then(settle);
                 elements[*offset] = choice.or_open();
                 !choice.is_single()

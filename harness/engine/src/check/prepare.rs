@@ -223,7 +223,8 @@ fn from_reference(
 fn room_to_judge<'a>(
     outputs: impl IntoIterator<Item = &'a Expected>,
 ) -> Result<Reservation, opgauge_reference::Error> {
-    memory::reserve(outputs.into_iter().map(Expected::len).sum::<usize>() * OUTPUT_BYTES)
+    let bytes = |it: &Expected| it.len() * OUTPUT_BYTES + size_of_val(&it.alternatives[..]);
+    memory::reserve(outputs.into_iter().map(bytes).sum())
 }
 
 fn from_stored(built: &Built) -> Option<Vec<Vec<Expected>>> {

@@ -18,6 +18,7 @@ mod relations;
 mod sample;
 
 use opgauge_onnx::Tensor;
+use opgauge_reference::memory;
 use opgauge_results::findings::{message, symptom};
 use opgauge_results::{CaseResult, Lead, LeadKind, Placement, Status, TraitKind, Weight};
 use opgauge_runners::Outcome;
@@ -31,6 +32,8 @@ use sample::Sample;
 /// Larger cases would take as long to diagnose as the rest of a run.
 const MOST_ELEMENTS: usize = 1 << 21;
 const MOST_NODES: usize = 64;
+/// For each element of an output: the copies of it that the search for a cause holds.
+const OUTPUT_BYTES: usize = 256;
 const SUMS_EVIDENCE: &str =
     "The errors are as large as those of the reference when it sums in f16.";
 
@@ -53,6 +56,8 @@ struct Failure<'a> {
 /// Records the leads of a failure in its result.
 pub(crate) fn diagnose(check: &Check, checked: &mut Checked, target: &Target, settings: &Settings) {
     let Some(failure) = Failure::new(check, &checked.result, &checked.outcome) else { return };
+    let elements: usize = check.expected()[failure.set].iter().map(|output| output.len()).sum();
+    let Ok(_memory) = memory::reserve(elements * OUTPUT_BYTES) else { return };
     let settings = Settings { reruns: None, hasty: true, experiments: false, ..settings.clone() };
     let diagnosed = Lab { target, settings }.diagnosed(&failure);
     (checked.result.diagnosis, checked.result.culprit) = (diagnosed.diagnosis, diagnosed.culprit);

@@ -31,6 +31,7 @@ impl Num {
         others.retain(|&other| !same(self, other));
         others.sort_by(|a, b| a.value().total_cmp(&b.value()));
         others.dedup_by(|a, b| same(*a, *b));
+        others.shrink_to_fit();
         Choice { first: self, others }
     }
 
@@ -62,6 +63,13 @@ impl Choice {
     pub fn among(candidates: impl IntoIterator<Item = Num>) -> Self {
         let mut candidates = candidates.into_iter();
         candidates.next().expect("there is a candidate").or(candidates)
+    }
+
+    /// The memory for an element with `count` candidates: in a list that may have doubled, and then
+    /// as the judge's alternatives.
+    pub fn bytes(count: usize) -> usize {
+        let alternative = size_of::<(usize, opgauge_judge::Element)>();
+        2 * size_of::<(usize, Self)>() + (count - 1) * (size_of::<Num>() + alternative)
     }
 
     pub fn first(&self) -> Num {

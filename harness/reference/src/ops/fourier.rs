@@ -8,7 +8,7 @@ use crate::arithmetic::{Math, Num};
 use crate::call::Call;
 use crate::error::{Result, require};
 use crate::value::Value;
-use crate::{Error, shape};
+use crate::{Error, memory, shape};
 
 pub(super) const OPERATORS: &[Operator] = &[op("DFT", dft), op("STFT", stft)];
 
@@ -17,6 +17,10 @@ pub(super) const OPERATORS: &[Operator] = &[op("DFT", dft), op("STFT", stft)];
 const STAGE_ROUNDINGS: f64 = 8.0;
 /// Complex products in one node. Only lengths with a large prime factor come near it.
 const MAX_PRODUCTS: usize = 1 << 33;
+/// For each sample of a line that is being transformed: its root, and the copies of both its parts.
+const SAMPLE_BYTES: usize = 200;
+/// Lines that threads are assumed to work on at once.
+const LINES_AT_ONCE: usize = 16;
 
 fn dft(call: &Call) -> Result<Value> {
     let x = call.input(0)?;
@@ -106,13 +110,14 @@ fn transform(call: &Call, x: &Value, parts: usize, length: usize, kind: Kind) ->
     let shape = [outer, &result].concat();
     shape::checked_count(&result)?;
     let count = shape::checked_count(&shape)?;
+    let width = result[0] * result[1];
+    let _memory = memory::reserve((count / width).clamp(1, LINES_AT_ONCE) * length * SAMPLE_BYTES)?;
     let fourier = Fourier::new(length, kind);
     if count.saturating_mul(fourier.factors.iter().sum()) > MAX_PRODUCTS {
         return Err(Error::Unsupported(format!(
             "with a length of {length}, it has over the limit of {MAX_PRODUCTS} products"
         )));
     }
-    let width = result[0] * result[1];
     x.reshape(&[count / width, line[0] * parts])?
         .map_lines(x.dtype(), 1, width, |line| fourier.bounded(call, x.dtype(), line, parts))?
         .reshape(&shape)

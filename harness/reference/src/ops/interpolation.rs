@@ -144,6 +144,12 @@ impl<'a> Sampler<'a> {
         taps.into_iter().filter_map(tap).collect()
     }
 
+    /// The most memory that one result of [`Self::stretched_taps`] takes.
+    pub fn bytes_of_taps(&self, stretch: f64) -> usize {
+        let count = (2.0 * self.filter.radius() * stretch) as usize + 2;
+        size_of::<Taps>() + count.next_power_of_two() * size_of::<(usize, Num)>()
+    }
+
     /// The weighted sum along one axis.
     pub fn blend(&self, taps: &Taps, pixel: impl Fn(usize) -> Num) -> Num {
         let working = self.pixels.accumulator();

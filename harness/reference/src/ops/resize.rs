@@ -9,10 +9,13 @@ use super::{Operator, op};
 use crate::arithmetic::{Choice, Num, Working};
 use crate::call::Call;
 use crate::error::{Result, invalid, require};
-use crate::shape;
 use crate::value::Value;
+use crate::{memory, shape};
 
 pub(super) const OPERATORS: &[Operator] = &[op("Resize", resize), op("Upsample", resize)];
+
+/// For each position on an axis that changes: its coordinate, and the pixels that it may round to.
+const POSITION_BYTES: usize = size_of::<Num>() + 2 * size_of::<Choice>();
 
 /// The first version with a choice of coordinates. The official tests of earlier ones, and their
 /// exporters, take them as `asymmetric`, and round them down.
@@ -188,6 +191,8 @@ fn resize(call: &Call) -> Result<Value> {
     if shape::checked_count(&shape)? == 0 {
         return Value::new(x.dtype(), &shape, Vec::new());
     }
+    let changed = plan.iter().filter(|axis| !axis.is_unchanged());
+    let _memory = memory::reserve(changed.map(|axis| axis.output * POSITION_BYTES).sum())?;
     // Scales are f32 whatever the tensor's type, so coordinates need be no better.
     let working = call.working(DType::F32).accumulator();
     let change = |(axis, sizes): (usize, Axis)| {
@@ -263,6 +268,7 @@ fn interpolate(call: &Call, x: &Value, changes: &[Change], filter: Filter) -> Re
         let widest = 2.0 * sizes.input as f64;
         let stretch = if antialias { (1.0 / sizes.scale).clamp(1.0, widest) } else { 1.0 };
         shape::checked_count(&[sizes.output, stretch as usize])?;
+        let _memory = memory::reserve(sizes.output * sampler.bytes_of_taps(stretch))?;
         let taps: Vec<_> = coordinates
             .iter()
             .map(|&at| sampler.stretched_taps(at, sizes.input, stretch))
