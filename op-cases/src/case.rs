@@ -10,7 +10,7 @@ use crate::build_error::BuildError;
 use crate::error::Error;
 use crate::folders;
 use crate::format::spec::Spec;
-use crate::graph::{self, Assembly, Expansion, Flavour};
+use crate::graph::{self, Assembly, Expansion, InputForm};
 
 /// How many sets of inputs calibrate a generated case.
 const CALIBRATION_SETS: u64 = 4;
@@ -56,10 +56,10 @@ pub(crate) fn id(spec: &Spec, expansion: &Expansion) -> String {
     for (variable, dtype) in spec.types.iter().zip(&expansion.types).filter(|(v, _)| v.labelled) {
         id += &format!(",{}={dtype}", variable.name);
     }
-    match expansion.flavour {
-        Flavour::Plain => id,
-        Flavour::Fed => id + ",fed",
-        Flavour::Quantized(dtype) => format!("{id},qdq={dtype}"),
+    match expansion.input_form {
+        InputForm::Plain => id,
+        InputForm::Fed => id + ",fed",
+        InputForm::Quantized(dtype) => format!("{id},qdq={dtype}"),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::case::{self, Case};
 use crate::format::source::Mistake;
 use crate::format::spec::{Body, Owner, Spec};
 use crate::graph::operators::{self, QUANTIZERS};
-use crate::graph::{self, Expansion, Flavour};
+use crate::graph::{self, Expansion, InputForm};
 use crate::selection::Tier;
 
 /// The types of the standard tier. The first that a case exists for is its main type.
@@ -54,14 +54,14 @@ pub(crate) struct Expander<'r> {
     pub cases: Vec<Case>,
 }
 
-/// One spec, in one flavour, with one choice of its secondary types.
+/// One spec, in one form of its inputs, with one choice of its secondary types.
 struct Row<'s> {
     spec: &'s Arc<Spec>,
     /// The spec's operators at every depth, the quantisers aside.
     ops: &'s [&'s str],
     top_level: &'s Arc<[String]>,
     opsets: &'s [i64],
-    flavour: Flavour,
+    input_form: InputForm,
     types: &'s [DType],
 }
 
@@ -116,17 +116,18 @@ impl<'r> Expander<'r> {
         let (ops, start) = (operators::all(spec)?, self.cases.len());
         let quantized = QUANTIZED.into_iter().filter(|_| spec.quantize.is_some());
         let choices = self.type_choices(spec)?;
-        for flavour in [Flavour::Plain].into_iter().chain(quantized.map(Flavour::Quantized)) {
-            let added = if flavour == Flavour::Plain { &[][..] } else { &QUANTIZERS };
+        for input_form in [InputForm::Plain].into_iter().chain(quantized.map(InputForm::Quantized))
+        {
+            let added = if input_form == InputForm::Plain { &[][..] } else { &QUANTIZERS };
             let top_level =
                 operators::distinct(added.iter().copied().chain(operators::top_level(spec)));
             let top_level = &top_level.into_iter().map(str::to_owned).collect();
-            let opsets = &self.opsets(spec, &[added, &ops].concat(), flavour);
+            let opsets = &self.opsets(spec, &[added, &ops].concat(), input_form);
             for types in &choices {
                 if tier == Tier::Smoke && self.cases.len() > start {
                     return Ok(());
                 }
-                self.row(&Row { spec, ops: &ops, top_level, opsets, flavour, types })?;
+                self.row(&Row { spec, ops: &ops, top_level, opsets, input_form, types })?;
                 self.rows += 1;
                 if self.request.opsets.is_none() && self.cases.len().max(self.rows) > MAX_CASES {
                     let message =
@@ -138,9 +139,9 @@ impl<'r> Expander<'r> {
         Ok(())
     }
 
-    fn opsets(&self, spec: &Spec, ops: &[&str], flavour: Flavour) -> Vec<i64> {
+    fn opsets(&self, spec: &Spec, ops: &[&str], input_form: InputForm) -> Vec<i64> {
         let mut opsets = spec.opsets.clone();
-        if let Flavour::Quantized(dtype) = flavour {
+        if let InputForm::Quantized(dtype) = input_form {
             let quantizer = |opset| signature::in_force(QUANTIZERS[0], opset);
             opsets.retain(|&n| {
                 quantizer(n).is_some_and(|q| q.dtypes(&q.outputs[0]).contains(&dtype))
@@ -176,7 +177,7 @@ impl<'r> Expander<'r> {
     }
 
     fn row(&mut self, row: &Row) -> Result<(), Mistake> {
-        let Row { spec, opsets, flavour, .. } = *row;
+        let Row { spec, opsets, input_form, .. } = *row;
         let Request { tier, dtypes: wanted, .. } = self.request;
         let is_wanted =
             |dtype: &DType| wanted.as_ref().is_some_and(|wanted| wanted.contains(dtype));
@@ -184,7 +185,7 @@ impl<'r> Expander<'r> {
         let mut dtypes: Vec<DType> = STANDARD.into_iter().chain(others).collect();
         dtypes.retain(|&dtype| {
             spec.dtypes.contains(&dtype)
-                && (flavour == Flavour::Plain || dtype == F32)
+                && (input_form == InputForm::Plain || dtype == F32)
                 && (*tier == Tier::Standard || wanted.is_none() || is_wanted(&dtype))
                 && opsets.iter().any(|&opset| graph::may_take(spec, opset, dtype))
         });
@@ -228,8 +229,8 @@ impl<'r> Expander<'r> {
     }
 
     fn column(&mut self, row: &Row, dtype: DType, reach: Reach) -> Result<(), Mistake> {
-        let Row { spec, ops, flavour, .. } = *row;
-        let is_lone = flavour == Flavour::Plain && matches!(spec.body, Body::Operator { .. });
+        let Row { spec, ops, input_form, .. } = *row;
+        let is_lone = input_form == InputForm::Plain && matches!(spec.body, Body::Operator { .. });
         let mut eras = Vec::new();
         for &opset in row.opsets.iter().filter(|&&opset| graph::may_take(spec, opset, dtype)) {
             let marked = spec.group.changes.iter().copied().filter(|&change| change <= opset);
@@ -248,7 +249,8 @@ impl<'r> Expander<'r> {
             if !is_due {
                 continue;
             }
-            let expansion = Expansion { opset, dtype, types: row.types.to_vec(), flavour, seed: 0 };
+            let expansion =
+                Expansion { opset, dtype, types: row.types.to_vec(), input_form, seed: 0 };
             let outline = match graph::outline(spec, &expansion) {
                 Ok(outline) => outline,
                 Err(BuildError::Invalid(mistake)) => {
@@ -264,8 +266,9 @@ impl<'r> Expander<'r> {
             let stands = reach == Reach::Versions && spec.later.is_empty();
             self.reached.extend(version.filter(|_| stands));
             let has_fed =
-                outline.has_fed_form && flavour == Flavour::Plain && reach >= Reach::Versions;
-            let fed = has_fed.then(|| Expansion { flavour: Flavour::Fed, ..expansion.clone() });
+                outline.has_fed_form && input_form == InputForm::Plain && reach >= Reach::Versions;
+            let fed =
+                has_fed.then(|| Expansion { input_form: InputForm::Fed, ..expansion.clone() });
             let case =
                 |expansion| Case::generated(spec, expansion, row.top_level, outline.elements);
             self.cases.extend([expansion].into_iter().chain(fed).map(case));

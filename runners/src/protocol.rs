@@ -72,7 +72,7 @@ pub(crate) enum Reply {
         #[serde(default)]
         outputs: Vec<TensorHeader>,
         #[serde(flatten)]
-        account: Account,
+        details: ReplyDetails,
     },
     Failed {
         kind: FailureKind,
@@ -80,13 +80,13 @@ pub(crate) enum Reply {
         #[serde(default)]
         detail: String,
         #[serde(flatten)]
-        account: Account,
+        details: ReplyDetails,
     },
 }
 
 /// What accompanies both success and failure.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Account {
+pub(crate) struct ReplyDetails {
     #[serde(default)]
     pub(crate) seconds: f64,
     /// After a load: the model takes other sizes along the request's dynamic axes.

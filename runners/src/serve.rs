@@ -14,7 +14,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use opgauge_onnx::{DType, Tensor};
 
-use crate::protocol::{self, Account, LoadRequest, Reply, Request, TensorHeader};
+use crate::protocol::{self, LoadRequest, Reply, ReplyDetails, Request, TensorHeader};
 use crate::{FailureKind, Info, Inputs, Report, Stage, command, files, os};
 
 pub(crate) const SERVE_VARIABLE: &str = "OPGAUGE_SERVE";
@@ -217,16 +217,16 @@ impl Context {
         });
         let report = std::mem::take(&mut self.report);
         let dynamic = std::mem::take(&mut self.dynamic);
-        let account = Account { seconds: start.elapsed().as_secs_f64(), dynamic, report };
+        let details = ReplyDetails { seconds: start.elapsed().as_secs_f64(), dynamic, report };
         match result {
             Ok(tensors) => {
                 let outputs = tensors.iter().map(|tensor| TensorHeader::of("", tensor)).collect();
                 let data: Vec<_> = tensors.iter().map(Tensor::portable).collect();
                 let blobs: Vec<_> = data.iter().map(|data| &data[..]).collect();
-                self.send(&Reply::Done { outputs, account }, &blobs)
+                self.send(&Reply::Done { outputs, details }, &blobs)
             }
             Err(Fault { kind, message }) => {
-                self.send(&Reply::Failed { kind, message, detail: String::new(), account }, &[])
+                self.send(&Reply::Failed { kind, message, detail: String::new(), details }, &[])
             }
         }
     }

@@ -341,7 +341,8 @@ fn alternatives_that_fit_are_all_kept_however_many_they_are() {
     // Relu of NaN is NaN or 0. The first stretch of the tensor has few of those, and the rest many.
     let is_nan = |at: usize| at >= 10_000 || at.is_multiple_of(1_000);
     let values = (0..100_000).map(|at| if is_nan(at) { f64::NAN } else { 1.0 });
-    let model = lone("Relu", vec![Tensor::from_values(DType::F32, vec![100_000], values).unwrap()], &[]);
+    let model =
+        lone("Relu", vec![Tensor::from_values(DType::F32, vec![100_000], values).unwrap()], &[]);
     let outputs = evaluate(&model, &[], &ErrorModel::default()).unwrap();
     let offsets = outputs[0].alternatives.iter().map(|(offset, _)| *offset);
     assert!(offsets.eq((0..100_000).filter(|&at| is_nan(at))));

@@ -18,12 +18,12 @@ mod log_tail;
 mod out_dir;
 mod profile;
 mod resume;
+mod semaphore;
 mod session;
 mod shard;
 mod sweep;
 mod target;
 mod traits;
-mod turns;
 
 pub use bisect::{Bisection, Observation, bisect};
 pub use bless::{BlessError, bless};

@@ -12,7 +12,7 @@ use opgauge_cases::Case;
 use opgauge_results::{CaseResult, Journal, Malformed, Run};
 
 use crate::resume::Earlier;
-use crate::turns::Turns;
+use crate::semaphore::Semaphore;
 use crate::{
     CaseError, Checked, Error, OutDir, Settings, Target, add_controls, check, diagnose, resume,
 };
@@ -215,13 +215,14 @@ impl Work {
         };
         let tasks = plan.cases.iter().map(lacking).enumerate();
         let tasks = tasks.filter(|(_, targets)| !targets.is_empty()).collect();
-        let settings = Settings { turns: Some(Arc::new(Turns::new(plan.jobs))), ..settings };
+        let settings =
+            Settings { semaphore: Some(Arc::new(Semaphore::new(plan.jobs))), ..settings };
         Self { plan, settings, tasks, next: AtomicUsize::new(0) }
     }
 
     /// Starts the workers, which end when the work does or when the receiver is dropped.
     fn spawn(self: &Arc<Self>) -> std::io::Result<mpsc::Receiver<Done>> {
-        let workers = Turns::threads_for(self.plan.jobs).min(self.tasks.len());
+        let workers = Semaphore::threads_for(self.plan.jobs).min(self.tasks.len());
         let (sender, receiver) = mpsc::sync_channel(workers);
         for _ in 0..workers {
             let (work, sender) = (Arc::clone(self), sender.clone());

@@ -20,8 +20,8 @@ use opgauge_results::Status;
 use opgauge_results::explore::Exploration;
 use opgauge_results::findings::Findings;
 
-use crate::book::Book;
 use crate::experience::Traits;
+use crate::finding_log::FindingLog;
 use crate::generate::BLOCK;
 use crate::screening::screen;
 use crate::triage::{Failure, Precedents, Triage};
@@ -294,7 +294,7 @@ fn name(number: u64) -> String {
 struct State {
     record: Exploration,
     operators: BTreeSet<String>,
-    backends: Vec<(Experience, Book)>,
+    backends: Vec<(Experience, FindingLog)>,
 }
 
 impl State {
@@ -307,13 +307,14 @@ impl State {
     }
 
     fn knowledge(&self) -> Knowledge {
-        let known =
-            |(experience, book): &(Experience, Book)| (experience.clone(), book.precedents.clone());
+        let known = |(experience, finding_log): &(Experience, FindingLog)| {
+            (experience.clone(), finding_log.precedents.clone())
+        };
         self.backends.iter().map(known).collect()
     }
 
     fn progress(&self) -> Progress {
-        let defects = self.backends.iter().map(|(_, book)| book.defects()).sum();
+        let defects = self.backends.iter().map(|(_, finding_log)| finding_log.defects()).sum();
         Progress { graphs: self.record.graphs, defects }
     }
 
@@ -325,7 +326,7 @@ impl State {
     fn record(&mut self, Outcome { ops, traits, results }: Outcome) {
         self.record.graphs += 1;
         self.operators.extend(ops);
-        for ((experience, book), result) in self.backends.iter_mut().zip(results) {
+        for ((experience, finding_log), result) in self.backends.iter_mut().zip(results) {
             let Some(Answer { status, failure, time }) = result else { continue };
             time.into_iter().for_each(|time| experience.took(time));
             *self.record.statuses.entry(status).or_default() += 1;
@@ -335,7 +336,7 @@ impl State {
             match failure {
                 Some(failure) => {
                     experience.blame(&failure.blamed);
-                    book.record(failure);
+                    finding_log.record(failure);
                 }
                 // The adapter cannot carry such a graph.
                 None if status == Status::Skipped => experience.blame(&traits),
@@ -347,8 +348,8 @@ impl State {
 
     fn close(self, plan: Arc<Plan>, complete: bool) -> Explored {
         let (mut findings, mut reproducers) = (Vec::new(), Vec::new());
-        for (position, (_, book)) in self.backends.into_iter().enumerate() {
-            let (found, cases) = book.close(plan.backends[position].target.backend().id());
+        for (position, (_, finding_log)) in self.backends.into_iter().enumerate() {
+            let (found, cases) = finding_log.close(plan.backends[position].target.backend().id());
             findings.extend(found);
             reproducers.extend(cases.into_iter().map(|(name, it)| (name, position, it)));
         }

@@ -63,9 +63,11 @@ impl Folder {
         self.clear()?;
         let mut examples = BTreeMap::new();
         for (name, backend, reproducer) in reproducers {
-            let ledger = shrink::claim(&self.case(&name), Path::new(""))?;
-            examples
-                .insert(name, reproducer.write(&plan.backends[backend].target, ledger, report)?);
+            let output_folder = shrink::claim(&self.case(&name), Path::new(""))?;
+            examples.insert(
+                name,
+                reproducer.write(&plan.backends[backend].target, output_folder, report)?,
+            );
         }
         self.close(Contents { record, findings, examples })
     }
@@ -108,7 +110,7 @@ impl Folder {
     }
 
     /// The cases of the findings that are here now. It is an error if the user has changed one.
-    fn earlier_cases(&self) -> Result<Vec<opgauge_model::Ledger>, Error> {
+    fn earlier_cases(&self) -> Result<Vec<opgauge_model::OutputFolder>, Error> {
         let findings = Findings::read(&self.0).into_iter().flat_map(|it| it.findings);
         let names = findings.flat_map(|it| it.cases).filter(|it| file::stays_inside(Path::new(it)));
         Ok(names
@@ -117,7 +119,7 @@ impl Folder {
     }
 
     fn clear(&self) -> Result<(), Error> {
-        Ok(self.earlier_cases()?.into_iter().try_for_each(opgauge_model::Ledger::remove)?)
+        Ok(self.earlier_cases()?.into_iter().try_for_each(opgauge_model::OutputFolder::remove)?)
     }
 
     fn close(&self, contents: Contents) -> Result<Contents, Error> {

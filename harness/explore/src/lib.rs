@@ -4,11 +4,11 @@
 //! [`explore`] checks graph after graph, shrinks each failure, and groups the failures by what is
 //! left of them. A [`Folder`] holds the outcome. `docs/explore.md` describes all this for users.
 
-mod book;
 mod campaign;
 mod cause;
 mod error;
 mod experience;
+mod finding_log;
 mod folder;
 mod generate;
 mod reordering;

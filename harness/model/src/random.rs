@@ -14,9 +14,9 @@ use crate::Step;
 use crate::edit::{feed_instead, prune};
 
 /// A stream of numbers that depends only on its name and its seed.
-pub(crate) struct Dice(SplitMix64);
+pub(crate) struct Prng(SplitMix64);
 
-impl Dice {
+impl Prng {
     pub fn new(name: &str, seed: u64) -> Self {
         Self(SplitMix64::seed_from_u64(xxh3_64(name.as_bytes()) ^ seed.rotate_right(8)))
     }
@@ -51,7 +51,7 @@ pub(crate) fn draw(step: &Step) -> Option<Tensor> {
     let node = Some(step.node).filter(|node| is_random(node))?;
     let (like, op) = (step.input(0).map(|it| &it.tensor), node.op_type.as_str());
     let real = |name, usual: f64| node.find_attribute(name).map_or(usual, |it| it.f().into());
-    let mut dice = Dice::new(node.output.first()?, 0);
+    let mut prng = Prng::new(node.output.first()?, 0);
     let dtype = match node.find_attribute("dtype") {
         Some(given) => DType::from_code(given.i()).ok()?,
         None if op == "Multinomial" => DType::I32,
@@ -67,17 +67,17 @@ pub(crate) fn draw(step: &Step) -> Option<Tensor> {
     };
     let operand = |at: usize| like.map_or(0.0, |like| like.get(at).to_f64());
     let values = (0..element_count(&shape).ok()?).map(|at| match op {
-        "Bernoulli" => f64::from(dice.fraction() <= operand(at)),
+        "Bernoulli" => f64::from(prng.fraction() <= operand(at)),
         // The class whose log-probability is greatest once Gumbel noise is added.
         "Multinomial" => {
             let classes = like.map_or(0, |like| like.shape()[1]);
             let first = at / shape[1] * classes;
             let noisy =
-                (0..classes).map(|k| (operand(first + k) - f_log(-f_log(dice.fraction())), k));
+                (0..classes).map(|k| (operand(first + k) - f_log(-f_log(prng.fraction())), k));
             noisy.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |best| best.1 as f64)
         }
-        _ if op.contains("Normal") => real("mean", 0.0) + real("scale", 1.0) * dice.normal(),
-        _ => real("low", 0.0) + (real("high", 1.0) - real("low", 0.0)) * (1.0 - dice.fraction()),
+        _ if op.contains("Normal") => real("mean", 0.0) + real("scale", 1.0) * prng.normal(),
+        _ => real("low", 0.0) + (real("high", 1.0) - real("low", 0.0)) * (1.0 - prng.fraction()),
     });
     Tensor::from_values(dtype, shape.clone(), values).ok()
 }

@@ -30,13 +30,13 @@ pub(crate) struct Expansion {
     pub dtype: DType,
     /// A type for each of the spec's type variables.
     pub types: Vec<DType>,
-    pub flavour: Flavour,
+    pub input_form: InputForm,
     /// Any but 0 draws other random data.
     pub seed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Flavour {
+pub(crate) enum InputForm {
     Plain,
     /// Tensors that come in both forms are graph inputs.
     Fed,
@@ -109,7 +109,7 @@ struct Builder<'a> {
     /// The outputs of nodes, and the inputs of subgraphs, that the current node can see.
     scope: Vec<Value>,
     /// The subgraphs and functions that enclose the current node, outermost first.
-    nesting: Vec<subgraph::Nest>,
+    nesting: Vec<subgraph::NestedGraph>,
     taken: HashSet<String>,
     used_types: Vec<bool>,
     node_count: usize,
@@ -158,7 +158,8 @@ impl<'a> Builder<'a> {
             let message = format!("nothing uses the type variable `{}`", variable.name);
             return Err(variable.place.mistake(message).help(help).into());
         }
-        if let (Flavour::Quantized(dtype), Some(ranges)) = (expansion.flavour, &spec.quantize) {
+        if let (InputForm::Quantized(dtype), Some(ranges)) = (expansion.input_form, &spec.quantize)
+        {
             builder.quantize(dtype, ranges)?;
         }
         Ok(builder)

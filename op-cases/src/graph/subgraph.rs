@@ -19,7 +19,7 @@ pub(super) const LOCAL_DOMAIN: &str = "local";
 const MAX_NESTING: usize = 8;
 
 /// A subgraph or function that is being built.
-pub(super) struct Nest {
+pub(super) struct NestedGraph {
     pub name: Arc<str>,
     /// Where its own values start in the builder's scope.
     pub scope_start: usize,
@@ -36,7 +36,7 @@ pub(super) struct Function {
 
 impl Builder<'_> {
     /// The function that the current node is in.
-    pub(super) fn function(&self) -> Option<&Nest> {
+    pub(super) fn function(&self) -> Option<&NestedGraph> {
         self.nesting.iter().rfind(|nest| nest.attributes.is_some())
     }
 
@@ -160,7 +160,7 @@ impl Builder<'_> {
             );
             return Err(graph.place.mistake(message));
         }
-        self.nesting.push(Nest {
+        self.nesting.push(NestedGraph {
             name: graph.name.clone(),
             scope_start: self.scope.len(),
             attributes,

@@ -3,7 +3,7 @@
 use opgauge_onnx::proto::{AttributeValue, NodeProto, TensorProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
 
-use super::{Builder, Flavour};
+use super::{Builder, InputForm};
 use crate::build_error::BuildError;
 use crate::data::{MAX_ELEMENTS, Random, Recipe};
 use crate::format::input::Form;
@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
         self.has_f32_input |= form == Form::Input && dtype == DType::F32 && !is_inside;
         let is_fed = !is_inside
             && (form == Form::Input
-                || (form == Form::Both && self.expansion.flavour == Flavour::Fed));
+                || (form == Form::Both && self.expansion.input_form == InputForm::Fed));
         match is_fed {
             true => self.outline.fed.push((name.clone(), dtype, recipe.shape.len())),
             false => self.store_description(item),

@@ -138,7 +138,7 @@ impl Process {
     }
 
     /// Waits for the socket, and meanwhile keeps the log's pipe from filling.
-    fn wait_for(&mut self, event: Option<PollFlags>, timeout: Duration) -> Wakening {
+    fn wait_for(&mut self, event: Option<PollFlags>, timeout: Duration) -> Polled {
         let socket = event.map(|event| PollFd::new(&self.socket, event));
         let output = self.output.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN));
         let mut watched: Vec<_> = socket.into_iter().chain(output).collect();
@@ -156,7 +156,7 @@ impl Process {
                 count => self.log.push(&buffer[..count]),
             }
         }
-        Wakening { ready, printed }
+        Polled { ready, printed }
     }
 
     /// Ends ssh if the board has said nothing for too long. That closes the socket.
@@ -202,7 +202,7 @@ impl Process {
     }
 }
 
-struct Wakening {
+struct Polled {
     ready: bool,
     printed: usize,
 }

@@ -12,7 +12,7 @@ use super::shapes::Shapes;
 use crate::board::Ending;
 use crate::patterns::plain;
 use crate::protocol::{
-    self, Account, LoadRequest, NodeHeader, OutputHeader, Reply, Request, TensorHeader,
+    self, LoadRequest, NodeHeader, OutputHeader, Reply, ReplyDetails, Request, TensorHeader,
 };
 use crate::{
     Backend, Failure, FailureKind, Info, Inputs, Job, Outcome, Report, Stage, Unavailable, os,
@@ -60,10 +60,10 @@ struct Progress {
 }
 
 impl Progress {
-    fn absorb(&mut self, account: Account) {
-        self.report.absorb(account.report);
-        self.dynamic = account.dynamic;
-        self.last = Duration::try_from_secs_f64(account.seconds).unwrap_or_default();
+    fn absorb(&mut self, details: ReplyDetails) {
+        self.report.absorb(details.report);
+        self.dynamic = details.dynamic;
+        self.last = Duration::try_from_secs_f64(details.seconds).unwrap_or_default();
         self.time = self.time.saturating_add(self.last);
     }
 
@@ -265,8 +265,8 @@ impl Session {
         progress: &mut Progress,
     ) -> Result<Vec<Tensor>, Failure> {
         let outputs = match self.exchange(request, blobs, progress)? {
-            (Reply::Done { outputs, account }, blobs) => {
-                progress.absorb(account);
+            (Reply::Done { outputs, details }, blobs) => {
+                progress.absorb(details);
                 protocol::tensors(outputs, &mut blobs.into_iter())
             }
             _ => Err(protocol::invalid("it said `ready` again")),
@@ -295,8 +295,8 @@ impl Session {
                     let log = process.log().text();
                     sent = protocol::write(process, &Request::Log, &[log.as_bytes()]);
                 }
-                (Reply::Failed { kind, message, detail, account }, _) => {
-                    progress.absorb(account);
+                (Reply::Failed { kind, message, detail, details }, _) => {
+                    progress.absorb(details);
                     progress.detail = detail;
                     return Err(progress.failure(kind, message));
                 }

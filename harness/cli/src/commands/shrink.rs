@@ -47,7 +47,7 @@ pub fn execute(mut args: Args) -> Ending {
     let waiting = Waiting::for_at_most(args.time)?;
     let target = args.judging.target(&args.backend)?;
     let subject = args.subject()?;
-    let ledger = shrink::claim(&args.out, &subject.path)?;
+    let output_folder = shrink::claim(&args.out, &subject.path)?;
     let target = args.judging.as_it_computes(target)?;
     let bench = Bench { target: &target, timeout: args.judging.timeout() };
     let heading = args.ticket_heading(&target)?;
@@ -64,7 +64,7 @@ pub fn execute(mut args: Args) -> Ending {
         console::error(error.as_ref());
         return Ok(exit);
     }
-    let shrunk = reproducer?.write(&target, ledger, |it| heading + &bug_report(it))?;
+    let shrunk = reproducer?.write(&target, output_folder, |it| heading + &bug_report(it))?;
     console::print(summary(&shrunk))?;
     console::print(format!("Reproducer: {}", args.out.display()))?;
     Ok(waiting.exit())

@@ -20,7 +20,7 @@ use opgauge_reference::memory::{self, MAX_CASE_BYTES, Meter};
 use opgauge_results::{CaseResult, Status, Timings};
 use opgauge_runners::{Job, Outcome};
 
-use crate::turns::Turns;
+use crate::semaphore::Semaphore;
 use crate::{CaseError, Rule, Target, experiments};
 pub use prepare::{Check, Expect, Obstacle};
 pub use reruns::Reruns;
@@ -36,7 +36,7 @@ pub struct Settings {
     pub timeout: Duration,
     pub reruns: Option<Reruns>,
     /// Shared by the threads that check, if they outnumber the jobs that may run at once.
-    pub turns: Option<Arc<Turns>>,
+    pub semaphore: Option<Arc<Semaphore>>,
     /// Leaves the model loaded, for the next case that has the same id.
     pub keep_loaded: bool,
     /// Takes a failure as it comes, for a caller that confirms only those that matter.
@@ -57,7 +57,7 @@ impl Default for Settings {
             expect: Expect::default(),
             timeout: Self::DEFAULT_TIMEOUT,
             reruns: None,
-            turns: None,
+            semaphore: None,
             keep_loaded: false,
             hasty: false,
             experiments: false,
@@ -169,10 +169,10 @@ impl Check {
             keep_in: settings.keep_in.as_deref(),
             ..Job::new(self.case.id(), self.model(), self.inputs(), settings.timeout)
         };
-        let turn = settings.turns.as_deref().map(Turns::take);
+        let permit = settings.semaphore.as_deref().map(Semaphore::take);
         let clock = Instant::now();
         let outcome = target.run(&job)?;
-        drop(turn);
+        drop(permit);
 
         let mut result = self.judge(&outcome);
         result.backend = target.backend().id().to_owned();

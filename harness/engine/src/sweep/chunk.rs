@@ -9,7 +9,7 @@ use opgauge_results::sweep::{Bin, Misses};
 
 use super::SweepError;
 use super::domain::Domain;
-use super::operator::Nature;
+use super::operator::FunctionKind;
 use super::oracle::Oracle;
 use super::screen::{BLOCK, Estimate, NODES, Rotations};
 use super::tally::{Peak, Tally, add_misses, level};
@@ -29,7 +29,7 @@ pub(super) struct Chunk<'a> {
 impl Chunk<'_> {
     /// `record` is an error that some input of the sweep is known to have. The tally's worst input
     /// is this chunk's own only if it is at least that bad.
-    pub fn judge(&self, nature: Nature, record: f64) -> Result<Tally, SweepError> {
+    pub fn judge(&self, function_kind: FunctionKind, record: f64) -> Result<Tally, SweepError> {
         let screens = self.domain.is_exhaustive() && self.inputs.dtype() == DType::F32;
         let mut tally = Tally::default();
         let mut start = self.positions.start;
@@ -46,10 +46,13 @@ impl Chunk<'_> {
             };
             let mut pass =
                 Pass { chunk: self, bin, worst: None, passed: None, record, suspects: Vec::new() };
-            let blocks =
-                if screens && nature != Nature::Piecewise { (to - from) / BLOCK } else { 0 };
+            let blocks = if screens && function_kind != FunctionKind::Piecewise {
+                (to - from) / BLOCK
+            } else {
+                0
+            };
             if blocks > 0 {
-                pass.screen(nature, from, blocks)?;
+                pass.screen(function_kind, from, blocks)?;
             }
             for first in (from + blocks * BLOCK..to).step_by(BATCH * 8) {
                 pass.suspects.extend(first..to.min(first + BATCH * 8));
@@ -85,19 +88,25 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn screen(&mut self, nature: Nature, from: usize, blocks: usize) -> Result<(), SweepError> {
+    fn screen(
+        &mut self,
+        function_kind: FunctionKind,
+        from: usize,
+        blocks: usize,
+    ) -> Result<(), SweepError> {
         let chunk = self.chunk;
-        let nodes: &[usize] = if nature == Nature::Smooth { &NODES } else { &[0, BLOCK - 1] };
+        let nodes: &[usize] =
+            if function_kind == FunctionKind::Smooth { &NODES } else { &[0, BLOCK - 1] };
         let starts = (0..blocks).map(|block| from + block * BLOCK);
         let offsets: Vec<_> =
             starts.clone().flat_map(|start| nodes.iter().map(move |node| start + node)).collect();
         let at_nodes = self.measure(&offsets)?;
-        let rotations = match nature {
-            Nature::Periodic(function) => {
+        let rotations = match function_kind {
+            FunctionKind::Periodic(function) => {
                 let by = Rotations::new(chunk.input(from + 1) - chunk.input(from));
                 Some((function, by, chunk.oracle.tightest_bound(&at_nodes)))
             }
-            Nature::Smooth | Nature::Piecewise => None,
+            FunctionKind::Smooth | FunctionKind::Piecewise => None,
         };
 
         let answers = chunk.got.bytes().as_chunks::<4>().0;

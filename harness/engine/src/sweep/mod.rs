@@ -28,7 +28,7 @@ pub use self::operator::Operator;
 use self::oracle::Oracle;
 use self::tally::Tally;
 use crate::out_dir::{RUN_SIGNATURE, refuse_foreign};
-use crate::turns::Turns;
+use crate::semaphore::Semaphore;
 use crate::{Checked, Obstacle, Settings, Target, resume};
 
 /// A megabyte of f32: large enough to hide the cost of a message, small enough to stay in cache.
@@ -117,7 +117,7 @@ impl<'a> Sweeper<'a> {
         };
         let settings = Settings {
             timeout: plan.timeout,
-            turns: Some(Arc::new(Turns::new(plan.jobs))),
+            semaphore: Some(Arc::new(Semaphore::new(plan.jobs))),
             keep_loaded: true,
             ..Settings::default()
         };
@@ -190,7 +190,7 @@ impl<'a> Sweeper<'a> {
         thread::scope(|scope| {
             let (sender, receiver) = mpsc::channel();
             let chunks = record.planned.div_ceil(self.length);
-            let workers = Turns::threads_for(self.plan.jobs).min(chunks as usize);
+            let workers = Semaphore::threads_for(self.plan.jobs).min(chunks as usize);
             for sender in std::iter::repeat_n(sender, workers) {
                 scope.spawn(|| work(sender));
             }
@@ -233,7 +233,10 @@ impl<'a> Sweeper<'a> {
             }
         };
         let chunk = Chunk { oracle: &self.oracle, domain, positions, inputs: &inputs, got };
-        Ok((chunk.judge(self.oracle.nature(), max_ulp).map_err(Halt::Ours)?, result.placement))
+        Ok((
+            chunk.judge(self.oracle.function_kind(), max_ulp).map_err(Halt::Ours)?,
+            result.placement,
+        ))
     }
 
     fn save(&self, record: &Sweep) -> Result<(), SweepError> {

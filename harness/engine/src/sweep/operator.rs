@@ -11,7 +11,7 @@ const OUTPUT: &str = "y";
 
 /// What the screen may assume of a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Nature {
+pub(super) enum FunctionKind {
     Periodic(Periodic),
     /// Analytic on each side of zero, and defined on one interval there.
     Smooth,
@@ -25,7 +25,7 @@ pub struct Operator {
     pub(super) name: &'static str,
     pub(super) opset: i64,
     pub(super) dtype: DType,
-    pub(super) nature: Nature,
+    pub(super) function_kind: FunctionKind,
 }
 
 impl Operator {
@@ -33,7 +33,7 @@ impl Operator {
     pub fn new(name: &str, dtype: DType, opset: Option<i64>) -> Result<Self, SweepError> {
         let refuse = |reason: String| SweepError::Request(reason);
         let name = signature::resolve(name).map_err(|error| refuse(error.to_string()))?;
-        let nature = nature(name)
+        let function_kind = function_kind(name)
             .ok_or_else(|| refuse(format!("{name} is not an elementwise function of one float")))?;
         if !matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64) {
             return Err(refuse(format!("a sweep takes f16, bf16, f32 or f64, not {dtype}")));
@@ -50,7 +50,7 @@ impl Operator {
                 .min_by_key(|opset| opset.abs_diff(11)))
             .ok_or_else(|| refuse(format!("{name} does not take {dtype} at any opset"))),
         }?;
-        Ok(Self { name, opset, dtype, nature })
+        Ok(Self { name, opset, dtype, function_kind })
     }
 
     /// The same for every chunk, so that the backend keeps its model loaded.
@@ -72,17 +72,17 @@ impl Operator {
     }
 }
 
-fn nature(op: &str) -> Option<Nature> {
+fn function_kind(op: &str) -> Option<FunctionKind> {
     Some(match op {
-        "Sin" => Nature::Periodic(Periodic::Sin),
-        "Cos" => Nature::Periodic(Periodic::Cos),
-        "Tan" => Nature::Periodic(Periodic::Tan),
+        "Sin" => FunctionKind::Periodic(Periodic::Sin),
+        "Cos" => FunctionKind::Periodic(Periodic::Cos),
+        "Tan" => FunctionKind::Periodic(Periodic::Tan),
         "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Celu" | "Cosh" | "Elu"
         | "Erf" | "Exp" | "Gelu" | "Log" | "Mish" | "Reciprocal" | "Selu" | "Sigmoid" | "Sinh"
-        | "Softplus" | "Softsign" | "Sqrt" | "Swish" | "Tanh" => Nature::Smooth,
+        | "Softplus" | "Softsign" | "Sqrt" | "Swish" | "Tanh" => FunctionKind::Smooth,
         "Abs" | "Ceil" | "Floor" | "HardSigmoid" | "HardSwish" | "Identity" | "IsInf" | "IsNaN"
         | "LeakyRelu" | "Neg" | "Relu" | "Round" | "Shrink" | "Sign" | "ThresholdedRelu" => {
-            Nature::Piecewise
+            FunctionKind::Piecewise
         }
         _ => return None,
     })

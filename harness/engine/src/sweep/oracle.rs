@@ -9,7 +9,7 @@ use opgauge_onnx::proto::ValueInfoProto;
 use opgauge_results::sweep::Sample;
 
 use super::SweepError;
-use super::operator::{INPUT, Nature, Operator};
+use super::operator::{FunctionKind, INPUT, Operator};
 use crate::details::describe_element;
 use crate::{Aligned, Check, Expect, Profile};
 
@@ -79,11 +79,11 @@ impl Oracle {
     }
 
     /// What the screen may assume: nothing, if inputs are rounded before they are used.
-    pub fn nature(&self) -> Nature {
+    pub fn function_kind(&self) -> FunctionKind {
         if self.probed().working == self.operator.dtype {
-            self.operator.nature
+            self.operator.function_kind
         } else {
-            Nature::Piecewise
+            FunctionKind::Piecewise
         }
     }
 
@@ -110,7 +110,7 @@ impl Oracle {
 fn check(operator: Operator, profile: &Profile, inputs: &Tensor) -> Result<Check, SweepError> {
     let case = Case::new(operator.id(), operator.model(inputs.len()), feed(inputs));
     let check = Check::new(&case, profile, Expect::Reference)?;
-    Ok(check.element_by_element(operator.nature == Nature::Piecewise))
+    Ok(check.element_by_element(operator.function_kind == FunctionKind::Piecewise))
 }
 
 /// `got` has the shape and type that `check` expects.

@@ -3,7 +3,7 @@
 use opgauge_onnx::{DType, Tensor, signature};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::operator::Nature;
+use super::operator::FunctionKind;
 use super::*;
 use crate::Profile;
 
@@ -52,7 +52,9 @@ fn screening_changes_no_tally() {
     let operators =
         signature::operators().filter_map(|op| Operator::new(op, DType::F32, None).ok());
     let (mut compared, mut missed) = (0, 0);
-    for (index, operator) in operators.filter(|op| op.nature != Nature::Piecewise).enumerate() {
+    for (index, operator) in
+        operators.filter(|op| op.function_kind != FunctionKind::Piecewise).enumerate()
+    {
         if !opgauge_reference::operators().any(|op| op == operator.name) {
             continue;
         }
@@ -70,10 +72,12 @@ fn screening_changes_no_tally() {
                 inputs: &inputs,
                 got: &got,
             };
-            let whole = chunk.judge(Nature::Piecewise, 0.0).unwrap();
+            let whole = chunk.judge(FunctionKind::Piecewise, 0.0).unwrap();
             for record in [0.0, whole.max_ulp()] {
-                let screened =
-                    Tally { passed: whole.passed, ..chunk.judge(operator.nature, record).unwrap() };
+                let screened = Tally {
+                    passed: whole.passed,
+                    ..chunk.judge(operator.function_kind, record).unwrap()
+                };
                 assert_eq!(screened, whole, "{} from {start} under {profile}", operator.name);
             }
             compared += 1;

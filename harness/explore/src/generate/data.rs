@@ -2,27 +2,27 @@
 
 use opgauge_onnx::{DType, Scalar, Tensor};
 
-use super::dice::Dice;
+use super::prng::Prng;
 
 /// No tensor is made with more elements than this.
 pub(super) const MOST_ELEMENTS: usize = 1 << 13;
 
 /// Mostly tiny, with a few around the widths of vectors.
-pub(super) fn size(dice: &mut Dice) -> usize {
-    match dice.below(10) {
-        0 => dice.of([7, 8, 8, 9, 12, 16, 16, 17, 32, 33]),
-        _ => dice.of([1, 2, 2, 3, 3, 4, 4, 5, 6]),
+pub(super) fn size(prng: &mut Prng) -> usize {
+    match prng.below(10) {
+        0 => prng.of([7, 8, 8, 9, 12, 16, 16, 17, 32, 33]),
+        _ => prng.of([1, 2, 2, 3, 3, 4, 4, 5, 6]),
     }
 }
 
 /// Unit axes let rewrites apply that otherwise would not, and equal ones hide a wrong axis from
 /// the backend's own checks.
-pub(super) fn shape(dice: &mut Dice, rank: usize) -> Vec<usize> {
-    let (common, units, equal) = (dice.of([2, 3, 4]), dice.of([0, 20, 40]), dice.of([0, 50, 100]));
+pub(super) fn shape(prng: &mut Prng, rank: usize) -> Vec<usize> {
+    let (common, units, equal) = (prng.of([2, 3, 4]), prng.of([0, 20, 40]), prng.of([0, 50, 100]));
     let mut axis = || match () {
-        _ if dice.chance(units) => 1,
-        _ if dice.chance(equal) => common,
-        _ => size(dice),
+        _ if prng.chance(units) => 1,
+        _ if prng.chance(equal) => common,
+        _ => size(prng),
     };
     let mut shape: Vec<_> = (0..rank).map(|_| axis()).collect();
     while shape.iter().product::<usize>() > 400 {
@@ -31,13 +31,13 @@ pub(super) fn shape(dice: &mut Dice, rank: usize) -> Vec<usize> {
     shape
 }
 
-pub(super) fn rank(dice: &mut Dice) -> usize {
-    *dice.weighted(&[(1, 0), (4, 1), (12, 2), (18, 3), (26, 4), (4, 5)])
+pub(super) fn rank(prng: &mut Prng) -> usize {
+    *prng.weighted(&[(1, 0), (4, 1), (12, 2), (18, 3), (26, 4), (4, 5)])
 }
 
 /// Values from `low` to `high`. Half of the tensors of reals are on a grid, where sums are exact.
 pub(super) fn between(
-    dice: &mut Dice,
+    prng: &mut Prng,
     dtype: DType,
     shape: &[usize],
     (low, high): (f64, f64),
@@ -47,17 +47,17 @@ pub(super) fn between(
         Some(range) => (low.max(*range.start() as f64), high.min(*range.end() as f64)),
         None => (low, high),
     };
-    let on_grid = high - low >= 1.0 && dice.chance(50);
-    let value = |_| match low + (high - low) * dice.fraction() {
-        _ if !dtype.is_float() => Scalar::from(dice.between(low as i64, high as i64)),
+    let on_grid = high - low >= 1.0 && prng.chance(50);
+    let value = |_| match low + (high - low) * prng.fraction() {
+        _ if !dtype.is_float() => Scalar::from(prng.between(low as i64, high as i64)),
         x if on_grid => ((x * 32.0).round() / 32.0).clamp(low, high).into(),
         x => x.into(),
     };
     Tensor::from_values(dtype, shape.to_vec(), (0..count).map(value)).ok()
 }
 
-pub(super) fn plain(dice: &mut Dice, dtype: DType, shape: &[usize]) -> Option<Tensor> {
-    between(dice, dtype, shape, if dtype.is_float() { (-3.0, 3.0) } else { (-9.0, 9.0) })
+pub(super) fn plain(prng: &mut Prng, dtype: DType, shape: &[usize]) -> Option<Tensor> {
+    between(prng, dtype, shape, if dtype.is_float() { (-3.0, 3.0) } else { (-9.0, 9.0) })
 }
 
 pub(super) fn filled(dtype: DType, shape: &[usize], value: f64) -> Option<Tensor> {
@@ -72,20 +72,20 @@ pub(super) fn range(tensor: &Tensor) -> Option<(f64, f64)> {
 }
 
 /// New values from the range of the `old` ones, so that a divisor, a variance or an index stays one.
-pub(super) fn like(dice: &mut Dice, old: &Tensor, shape: &[usize]) -> Option<Tensor> {
+pub(super) fn like(prng: &mut Prng, old: &Tensor, shape: &[usize]) -> Option<Tensor> {
     let (dtype, count) = (old.dtype(), shape.iter().product::<usize>());
     if old.is_empty() || count > MOST_ELEMENTS {
-        return plain(dice, dtype, shape);
+        return plain(prng, dtype, shape);
     }
     let is_finite = old.values().all(|x| x.to_f64().is_finite());
     match range(old).filter(|_| dtype.is_float() && is_finite) {
         _ if count == 1 && old.len() == 1 => old.reshape(shape.to_vec()).ok(),
-        Some((low, high)) if low < high => between(dice, dtype, shape, (low, high)),
-        Some((x, _)) if dice.chance(60) => {
-            between(dice, dtype, shape, (x.min(2.0 * x), x.max(2.0 * x)))
+        Some((low, high)) if low < high => between(prng, dtype, shape, (low, high)),
+        Some((x, _)) if prng.chance(60) => {
+            between(prng, dtype, shape, (x.min(2.0 * x), x.max(2.0 * x)))
         }
         _ => {
-            let bits = (0..count).map(|_| old.bits(dice.below(old.len())));
+            let bits = (0..count).map(|_| old.bits(prng.below(old.len())));
             Tensor::from_bits(dtype, shape.to_vec(), bits).ok()
         }
     }

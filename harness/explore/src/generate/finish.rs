@@ -10,7 +10,7 @@ use opgauge_onnx::proto::{
 use opgauge_onnx::{DType, Tensor, signature};
 
 use super::data;
-use super::dice::Dice;
+use super::prng::Prng;
 use super::sketch::{Sketch, Source};
 use super::storage::{constant_node, initializer};
 
@@ -19,7 +19,7 @@ pub(crate) const GRAPH_NAME: &str = "explored";
 const LOCAL_DOMAIN: &str = "local";
 
 /// The lower `fixity` is, from 99 down, the fewer reasons it takes to make sizes symbolic.
-pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Option<Sample> {
+pub(super) fn finish(sketch: &mut Sketch, prng: &mut Prng, fixity: usize) -> Option<Sample> {
     let is_fed =
         |sketch: &Sketch, name: &str| sketch.value(name).is_some_and(|it| it.source == Source::Fed);
     let leaves = sketch.leaves();
@@ -30,14 +30,14 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
     let (fed, stored): (Vec<_>, Vec<_>) = leaves.into_iter().partition(|name| is_fed(sketch, name));
     let has_shape = sketch.nodes().any(|node| node.op_type == "Shape");
     let symbols = if !sketch.has_foreign() && fixity < if has_shape { 60 } else { 14 } {
-        symbols(sketch, dice, &fed)
+        symbols(sketch, prng, &fed)
     } else {
         BTreeSet::new()
     };
     let writer = Writer { sketch, is_symbolic: !symbols.is_empty() };
 
     let mut graph = GraphProto { name: GRAPH_NAME.into(), ..GraphProto::default() };
-    let (mut inputs, are_named) = (Vec::new(), dice.chance(70));
+    let (mut inputs, are_named) = (Vec::new(), prng.chance(70));
     for name in &fed {
         let tensor = sketch.tensor(name)?;
         let mut input = ValueInfoProto::new(name, tensor.dtype(), tensor.shape());
@@ -50,18 +50,18 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
         graph.input.push(input);
         inputs.push((name.clone(), tensor.clone()));
     }
-    let as_nodes = dice.of([0, 0, 0, 0, 0, 0, 0, 0, 50, 100]);
-    let as_defaults = if dice.chance(4) { 50 } else { 0 };
-    let (is_typed, is_plain) = (dice.chance(25), sketch.opset >= 12 && dice.chance(20));
+    let as_nodes = prng.of([0, 0, 0, 0, 0, 0, 0, 0, 50, 100]);
+    let as_defaults = if prng.chance(4) { 50 } else { 0 };
+    let (is_typed, is_plain) = (prng.chance(25), sketch.opset >= 12 && prng.chance(20));
     let constant = signature::in_force("Constant", sketch.opset)?;
     for name in &stored {
         let tensor = sketch.tensor(name)?;
-        if dice.chance(as_nodes) && constant.primary_dtypes().contains(&tensor.dtype()) {
+        if prng.chance(as_nodes) && constant.primary_dtypes().contains(&tensor.dtype()) {
             graph.node.push(constant_node(name, tensor, is_plain));
             continue;
         }
         graph.initializer.push(initializer(name, tensor, is_typed));
-        if dice.chance(as_defaults) {
+        if prng.chance(as_defaults) {
             graph.input.push(ValueInfoProto::new(name, tensor.dtype(), tensor.shape()));
         }
     }
@@ -70,12 +70,12 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
     graph.output = outputs.iter().map(|name| writer.declare(name)).collect::<Option<_>>()?;
 
     let mut sets = vec![inputs];
-    if writer.is_symbolic && dice.chance(50) {
-        sets.extend(other_sizes(sketch, dice, &fed, &symbols));
+    if writer.is_symbolic && prng.chance(50) {
+        sets.extend(other_sizes(sketch, prng, &fed, &symbols));
     }
     let mut sample = Sample { model: ModelProto::new(graph, sketch.opset), sets };
-    match dice.below(100) {
-        draw if draw < 5 || sketch.nested.is_some() => drop(writer.nest(&mut sample, dice)),
+    match prng.below(100) {
+        draw if draw < 5 || sketch.nested.is_some() => drop(writer.nest(&mut sample, prng)),
         5..17 => {
             let inner =
                 sketch.nodes().flat_map(|node| &node.output).filter(|it| !outputs.contains(it));
@@ -85,7 +85,7 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
     }
     number_nodes(&mut sample.model.graph, &mut 0);
     // A node's name is optional, and a pass may take it for the key to the node.
-    if dice.chance(20) {
+    if prng.chance(20) {
         sample.model.graph.node.iter_mut().for_each(|node| node.name.clear());
     }
     sample.model.set_lowest_ir_version();
@@ -97,30 +97,30 @@ pub(super) fn finish(sketch: &mut Sketch, dice: &mut Dice, fixity: usize) -> Opt
 }
 
 /// The sizes to declare by a name.
-fn symbols(sketch: &Sketch, dice: &mut Dice, fed: &[String]) -> BTreeSet<usize> {
+fn symbols(sketch: &Sketch, prng: &mut Prng, fed: &[String]) -> BTreeSet<usize> {
     let settings = sketch.settings();
     let sizes = |are_settings: bool| -> BTreeSet<usize> {
         let names = fed.iter().filter(|name| settings.contains(*name) == are_settings);
         names.filter_map(|name| sketch.tensor(name)).flat_map(Tensor::shape).copied().collect()
     };
-    let share = dice.of([40, 100]);
-    sizes(false).difference(&sizes(true)).copied().filter(|_| dice.chance(share)).collect()
+    let share = prng.of([40, 100]);
+    sizes(false).difference(&sizes(true)).copied().filter(|_| prng.chance(share)).collect()
 }
 
 /// Inputs with another size for one symbol, if the same model takes them.
 fn other_sizes(
     sketch: &Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     fed: &[String],
     symbols: &BTreeSet<usize>,
 ) -> Option<Vec<(String, Tensor)>> {
-    let (mut other, old, new) = (sketch.clone(), *dice.pick(symbols)?, data::size(dice));
+    let (mut other, old, new) = (sketch.clone(), *prng.pick(symbols)?, data::size(prng));
     for name in fed {
         let tensor = sketch.tensor(name).filter(|tensor| tensor.shape().contains(&old));
         let Some(tensor) = tensor else { continue };
         let shape: Vec<_> =
             tensor.shape().iter().map(|&it| if it == old { new } else { it }).collect();
-        other.replace(name, data::like(dice, tensor, &shape)?);
+        other.replace(name, data::like(prng, tensor, &shape)?);
     }
     other.recompute()?;
     let rank = |sketch: &Sketch, name: &String| sketch.tensor(name).map(|it| it.shape().len());
@@ -155,12 +155,12 @@ impl Writer<'_> {
     }
 
     /// Moves a run of nodes into a function, a branch or a loop's body.
-    fn nest(&self, sample: &mut Sample, dice: &mut Dice) -> Option<()> {
+    fn nest(&self, sample: &mut Sample, prng: &mut Prng) -> Option<()> {
         let graph = &sample.model.graph;
         let constants = graph.node.len() - self.sketch.len();
         let chosen = self.sketch.nested.as_ref().and_then(|name| self.sketch.producer(name));
-        let first = constants + chosen.unwrap_or_else(|| dice.below(self.sketch.len()));
-        let run = first..graph.node.len().min(first + dice.of([1, 2, 2, 3, 4]));
+        let first = constants + chosen.unwrap_or_else(|| prng.below(self.sketch.len()));
+        let run = first..graph.node.len().min(first + prng.of([1, 2, 2, 3, 4]));
         let later = graph.node[run.end..].iter().flat_map(NodeProto::reads);
         let needed: BTreeSet<_> =
             later.chain(graph.output.iter().map(|it| it.name.as_str())).collect();
@@ -183,17 +183,17 @@ impl Writer<'_> {
             output,
             ..GraphProto::default()
         };
-        let kind = if chosen.is_some() { dice.of([2, 3, 3]) } else { dice.below(7) };
+        let kind = if chosen.is_some() { prng.of([2, 3, 3]) } else { prng.below(7) };
         // ONNX cannot infer the types that a function gives if it does not know its operators.
         if kind < 2 && !self.sketch.has_foreign() {
-            let call = function(&mut sample.model, dice, body);
+            let call = function(&mut sample.model, prng, body);
             sample.model.graph.node.splice(run, [call]);
             return Some(());
         }
 
         let graph = &mut sample.model.graph;
         graph.node.drain(run.clone());
-        if dice.chance(50) {
+        if prng.chance(50) {
             let outside = graph.node.iter().flat_map(NodeProto::reads);
             let outside: BTreeSet<_> =
                 outside.chain(graph.input.iter().map(|it| it.name.as_str())).collect();
@@ -206,17 +206,17 @@ impl Writer<'_> {
         let zeros = |tensor: &Tensor| data::filled(tensor.dtype(), tensor.shape(), 0.0);
         let zeros: Vec<_> =
             tensors.iter().map(|it| zeros(it).unwrap_or_else(|| (*it).clone())).collect();
-        let is_then = kind == 2 || dice.chance(50);
+        let is_then = kind == 2 || prng.chance(50);
         let mut control = vec![("go", Tensor::scalar(DType::Bool, is_then))];
         let node = if kind == 2 {
-            control.push(("trips", Tensor::scalar(DType::I64, dice.between(1, 2))));
+            control.push(("trips", Tensor::scalar(DType::I64, prng.between(1, 2))));
             looped(graph, body, &results, &zeros)
         } else {
             branched(body, &results, &zeros, is_then)
         };
         graph.node.insert(run.start, node);
         for (name, tensor) in control {
-            if dice.chance(35) {
+            if prng.chance(35) {
                 graph.initializer.push(TensorProto::new(name, &tensor));
             } else {
                 graph.input.push(ValueInfoProto::new(name, tensor.dtype(), &[]));
@@ -228,13 +228,13 @@ impl Writer<'_> {
 }
 
 /// Adds `body` to the model's functions, and gives its call. Some attributes come from the call.
-fn function(model: &mut ModelProto, dice: &mut Dice, mut body: GraphProto) -> NodeProto {
+fn function(model: &mut ModelProto, prng: &mut Prng, mut body: GraphProto) -> NodeProto {
     let input: Vec<_> = body.captures().into_iter().map(str::to_owned).collect();
     let output: Vec<_> = body.output.iter().map(|output| output.name.clone()).collect();
     number_nodes(&mut body, &mut 0);
     let mut passed = BTreeMap::new();
     let attributes = body.node.iter_mut().flat_map(|node| &mut node.attribute);
-    for attribute in attributes.filter(|attribute| attribute.g.is_none() && dice.chance(40)) {
+    for attribute in attributes.filter(|attribute| attribute.g.is_none() && prng.chance(40)) {
         let name = format!("{}{}", attribute.name, passed.len());
         let (own, r#type) = (attribute.name.clone(), attribute.r#type);
         let reference =

@@ -6,7 +6,7 @@ use opgauge_onnx::proto::{AttributeValue, GraphProto};
 use opgauge_onnx::{DType, Tensor, signature};
 
 use super::data;
-use super::dice::Dice;
+use super::prng::Prng;
 use super::sketch::{Sketch, Source};
 
 /// Spells every node as `opset` does. Its meaning may change, and the reference will say how.
@@ -78,7 +78,7 @@ pub(super) fn retype(sketch: &mut Sketch, from: DType, to: DType) {
 /// Gives the `leaves` other sizes, and the shapes that name those sizes with them.
 pub(super) fn resize(
     sketch: &mut Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     leaves: &[String],
     sizes: &BTreeMap<usize, usize>,
 ) -> Option<()> {
@@ -87,7 +87,7 @@ pub(super) fn resize(
         let old = sketch.tensor(name)?;
         let shape: Vec<_> = old.shape().iter().map(|&size| new(size)).collect();
         if shape != old.shape() {
-            sketch.replace(name, data::like(dice, old, &shape)?);
+            sketch.replace(name, data::like(prng, old, &shape)?);
         }
     }
     for at in 0..sketch.len() {
@@ -105,16 +105,16 @@ pub(super) fn resize(
 }
 
 /// Gives the main input this shape, and the other leaves the sizes that go with it.
-pub(super) fn reshape(sketch: &mut Sketch, dice: &mut Dice, shape: &[usize]) -> Option<()> {
+pub(super) fn reshape(sketch: &mut Sketch, prng: &mut Prng, shape: &[usize]) -> Option<()> {
     let main = main_input(sketch)?;
     let old = sketch.tensor(&main)?.shape().to_vec();
     let has_old_shape = |name: &String| sketch.tensor(name).is_some_and(|it| it.shape() == old);
     let is_twin = |name: &String| *name == main || (old.len() > 1 && has_old_shape(name));
     let (twins, others): (Vec<_>, Vec<_>) = sketch.data_leaves().into_iter().partition(is_twin);
     let pairs = old.iter().copied().rev().zip(shape.iter().copied().rev()).rev();
-    resize(sketch, dice, &others, &pairs.filter(|pair| pair.0 > 1).collect())?;
+    resize(sketch, prng, &others, &pairs.filter(|pair| pair.0 > 1).collect())?;
     for name in twins {
-        sketch.replace(&name, data::like(dice, sketch.tensor(&name)?, shape)?);
+        sketch.replace(&name, data::like(prng, sketch.tensor(&name)?, shape)?);
     }
     Some(())
 }
@@ -123,7 +123,7 @@ pub(super) fn reshape(sketch: &mut Sketch, dice: &mut Dice, shape: &[usize]) -> 
 /// the position of the last of them.
 pub(super) fn graft(
     sketch: &mut Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     mut scion: Sketch,
     anchor: &str,
     at: usize,
@@ -137,7 +137,7 @@ pub(super) fn graft(
     }
     let dtype = scion.tensor(&main)?.dtype();
     retype(&mut scion, dtype, tensor.dtype());
-    reshape(&mut scion, dice, tensor.shape())?;
+    reshape(&mut scion, prng, tensor.shape())?;
 
     let mut names = BTreeMap::from([(main, anchor.to_owned())]);
     let known = sketch.data_before(at);
@@ -145,9 +145,9 @@ pub(super) fn graft(
         let value = scion.value(&name)?;
         let form = |it: &Tensor| (it.dtype(), it.shape().to_vec());
         let fits = |other: &&String| sketch.tensor(other).map(form) == Some(form(&value.tensor));
-        let shared = dice.pick(known.iter().filter(fits)).cloned();
-        let shared = shared.filter(|_| value.source == Source::Fed && dice.chance(40));
-        let stored = if dice.chance(40) { Source::Stored } else { value.source };
+        let shared = prng.pick(known.iter().filter(fits)).cloned();
+        let shared = shared.filter(|_| value.source == Source::Fed && prng.chance(40));
+        let stored = if prng.chance(40) { Source::Stored } else { value.source };
         let new = || shared.unwrap_or_else(|| sketch.leaf(value.tensor.clone(), stored));
         names.entry(name).or_insert_with(new);
     }

@@ -1,11 +1,11 @@
 //! Makes the graph that has a given number: a seed, a few steps away from it, and a way to write it.
 
 mod data;
-mod dice;
 mod finish;
 mod graft;
 mod mutations;
 mod operands;
+mod prng;
 mod quantize;
 mod seeds;
 mod settings;
@@ -21,9 +21,9 @@ use opgauge_onnx::proto::NodeProto;
 use opgauge_onnx::{DType, signature};
 
 use crate::experience::{Experience, Traits};
-use dice::Dice;
 pub(crate) use finish::GRAPH_NAME;
 use mutations::{MUTATIONS, Mutation, RESPELLINGS, growth};
+use prng::Prng;
 use seeds::Seeds;
 use sketch::{Sketch, Source};
 
@@ -138,13 +138,13 @@ impl Generator {
 
     /// The graph with this number. `None` if the selection seems to hold none.
     pub fn graph(&self, number: u64, experience: &Experience) -> Option<Graph> {
-        let style = self.style(&mut Dice::new(!self.seed, number / BLOCK))?;
-        let dice = &mut Dice::new(self.seed, number);
-        let recipe = match *dice.weighted(RECIPES) {
+        let style = self.style(&mut Prng::new(!self.seed, number / BLOCK))?;
+        let prng = &mut Prng::new(self.seed, number);
+        let recipe = match *prng.weighted(RECIPES) {
             recipe if recipe.is_unseeded() && self.selected.is_some() => Recipe::Operator,
             // What one operator gets wrong by itself, the built-in cases show too.
             Recipe::Operator if experience.is_swamped() && self.selected.is_none() => {
-                dice.of([Recipe::Operator, Recipe::Layout, Recipe::Layout, Recipe::Layout])
+                prng.of([Recipe::Operator, Recipe::Layout, Recipe::Layout, Recipe::Layout])
             }
             recipe => recipe,
         };
@@ -152,10 +152,10 @@ impl Generator {
         let rivals = if matches!(recipe, Recipe::Grown { least: 1, .. }) { 2 } else { 1 };
         let (mut best, mut safe) = (None::<(f64, Graph)>, 0);
         let drafts = (0..MOST_STARTS).filter_map(|start| {
-            let recipe = if start < MOST_STARTS / 2 { recipe } else { *dice.weighted(RECIPES) };
+            let recipe = if start < MOST_STARTS / 2 { recipe } else { *prng.weighted(RECIPES) };
             // The style itself may be what the backend refuses.
-            let style = if start < 4 { style } else { self.style(dice)? };
-            Some((self.draft(dice, recipe, style, experience)?, dice.fraction()))
+            let style = if start < 4 { style } else { self.style(prng)? };
+            Some((self.draft(prng, recipe, style, experience)?, prng.fraction()))
         });
         for (graph, luck) in drafts.take(MOST_DRAFTS) {
             let prospect = experience.prospect(&graph.traits);
@@ -170,72 +170,72 @@ impl Generator {
         best.map(|(_, graph)| graph)
     }
 
-    fn style(&self, dice: &mut Dice) -> Option<Style> {
+    fn style(&self, prng: &mut Prng) -> Option<Style> {
         let opset = match &self.selection.opsets {
-            Opsets::Only(opsets) => *dice.pick(opsets)?,
-            Opsets::All => dice.between(signature::MIN_OPSET, signature::MAX_OPSET),
-            Opsets::Default => *dice.weighted(OPSETS),
+            Opsets::Only(opsets) => *prng.pick(opsets)?,
+            Opsets::All => prng.between(signature::MIN_OPSET, signature::MAX_OPSET),
+            Opsets::Default => *prng.weighted(OPSETS),
         };
-        Some(Style { opset, fixity: dice.below(100) })
+        Some(Style { opset, fixity: prng.below(100) })
     }
 
     fn draft(
         &self,
-        dice: &mut Dice,
+        prng: &mut Prng,
         recipe: Recipe,
         style: Style,
         experience: &Experience,
     ) -> Option<Graph> {
-        let (mut sketch, origin) = self.start(dice, recipe, style.opset, experience)?;
+        let (mut sketch, origin) = self.start(prng, recipe, style.opset, experience)?;
         let is_weighted = sketch.nodes().any(|node| quantize::WEIGHTED.contains(&&*node.op_type));
         let mut outline = sketch.outline();
-        let mut step = |dice: &mut Dice, mutation: Mutation| {
+        let mut step = |prng: &mut Prng, mutation: Mutation| {
             let mut changed = sketch.clone();
-            mutation(&mut changed, dice, &self.all).and_then(|()| changed.settle(dice))?;
+            mutation(&mut changed, prng, &self.all).and_then(|()| changed.settle(prng))?;
             // A draw may give what was there before.
             outline = Some(changed.outline()).filter(|&new| new != outline)?;
             sketch = changed;
             Some(())
         };
-        let mut times = |dice: &mut Dice, count: i64, mutation: Mutation| {
-            let steps = (0..4 * count).filter_map(|_| step(dice, mutation));
+        let mut times = |prng: &mut Prng, count: i64, mutation: Mutation| {
+            let steps = (0..4 * count).filter_map(|_| step(prng, mutation));
             steps.take(count as usize).count()
         };
         let (added, changes) = match recipe {
-            Recipe::Pattern => (0, dice.of([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4])),
-            Recipe::Layout => (dice.of([1, 1, 2, 3]), dice.of([0, 0, 0, 1])),
-            Recipe::Bracketed => (0, dice.of([0, 0, 1])),
-            Recipe::Spliced => (0, dice.of([0, 1, 2])),
-            Recipe::Operator => (dice.of([0, 0, 1, 1, 2]), dice.of([1, 1, 2, 3])),
-            Recipe::Grown { least, most } => (dice.between(least, most), dice.of([0, 0, 1, 2])),
+            Recipe::Pattern => (0, prng.of([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4])),
+            Recipe::Layout => (prng.of([1, 1, 2, 3]), prng.of([0, 0, 0, 1])),
+            Recipe::Bracketed => (0, prng.of([0, 0, 1])),
+            Recipe::Spliced => (0, prng.of([0, 1, 2])),
+            Recipe::Operator => (prng.of([0, 0, 1, 1, 2]), prng.of([1, 1, 2, 3])),
+            Recipe::Grown { least, most } => (prng.between(least, most), prng.of([0, 0, 1, 2])),
         };
         times(
-            dice,
+            prng,
             added,
             if recipe == Recipe::Layout { growth::grow_layout } else { growth::grow },
         );
-        times(dice, (recipe == Recipe::Spliced).into(), growth::splice);
-        if dice.chance(if is_weighted { 20 } else { 7 }) {
-            step(dice, quantize::quantize);
+        times(prng, (recipe == Recipe::Spliced).into(), growth::splice);
+        if prng.chance(if is_weighted { 20 } else { 7 }) {
+            step(prng, quantize::quantize);
         }
         let change = |_| {
-            let (first, second) = (*dice.weighted(MUTATIONS), *dice.weighted(MUTATIONS));
+            let (first, second) = (*prng.weighted(MUTATIONS), *prng.weighted(MUTATIONS));
             let is_stale = |name| experience.tries(&origin, name) > 0;
             let (name, mutation) =
                 if is_stale(first.0) && !is_stale(second.0) { second } else { first };
-            step(dice, mutation).map(|()| name)
+            step(prng, mutation).map(|()| name)
         };
         let steps: Vec<_> = (0..6 * changes).filter_map(change).take(changes).collect();
         for (percent, respelling) in RESPELLINGS {
-            if dice.chance(*percent) {
-                step(dice, *respelling);
+            if prng.chance(*percent) {
+                step(prng, *respelling);
             }
         }
-        if experience.has_met(outline) && dice.chance(90) {
+        if experience.has_met(outline) && prng.chance(90) {
             return None;
         }
         let sample =
-            finish::finish(&mut sketch, dice, style.fixity).filter(|it| self.admits(it))?;
+            finish::finish(&mut sketch, prng, style.fixity).filter(|it| self.admits(it))?;
         let traits =
             Traits::surveyed(&sample, |look| sketch.survey(look)).made(&origin, &steps, outline);
         Some(Graph { traits, sample })
@@ -244,39 +244,39 @@ impl Generator {
     /// A settled sketch, and the name of the seed that it is.
     fn start(
         &self,
-        dice: &mut Dice,
+        prng: &mut Prng,
         recipe: Recipe,
         opset: i64,
         experience: &Experience,
     ) -> Option<(Sketch, String)> {
-        let dtype = match dice.pick(self.selection.dtypes.iter().copied()) {
+        let dtype = match prng.pick(self.selection.dtypes.iter().copied()) {
             Some(dtype) => dtype,
-            None if dice.chance(74) => DType::F32,
-            None => *dice.weighted(settings::TYPES),
+            None if prng.chance(74) => DType::F32,
+            None => *prng.weighted(settings::TYPES),
         };
         let seeds = self.selected.as_ref().unwrap_or(&self.all);
         if recipe.is_unseeded() {
             let is_layout = matches!(recipe, Recipe::Layout | Recipe::Bracketed);
-            let rank = if is_layout { dice.of([2, 3, 3, 4, 4, 4, 5]) } else { data::rank(dice) };
-            let (mut sketch, mut shape) = (Sketch::new(opset), data::shape(dice, rank));
-            if recipe == Recipe::Layout && !shape.contains(&1) && dice.chance(80) {
-                shape[dice.below(rank)] = 1;
+            let rank = if is_layout { prng.of([2, 3, 3, 4, 4, 4, 5]) } else { data::rank(prng) };
+            let (mut sketch, mut shape) = (Sketch::new(opset), data::shape(prng, rank));
+            if recipe == Recipe::Layout && !shape.contains(&1) && prng.chance(80) {
+                shape[prng.below(rank)] = 1;
             }
-            if recipe == Recipe::Layout && dice.chance(10) {
-                shape[dice.below(rank)] = 0;
+            if recipe == Recipe::Layout && prng.chance(10) {
+                shape[prng.below(rank)] = 0;
             }
-            let x = sketch.leaf(data::plain(dice, dtype, &shape)?, Source::Fed);
+            let x = sketch.leaf(data::plain(prng, dtype, &shape)?, Source::Fed);
             match recipe {
-                Recipe::Layout => growth::attach_mover(&mut sketch, dice, &self.all, &x)?,
-                Recipe::Bracketed => growth::bracket(&mut sketch, dice, &self.all, &x)?,
-                _ => drop(growth::attach(&mut sketch, dice, &self.all, &x, 0)?),
+                Recipe::Layout => growth::attach_mover(&mut sketch, prng, &self.all, &x)?,
+                Recipe::Bracketed => growth::bracket(&mut sketch, prng, &self.all, &x)?,
+                _ => drop(growth::attach(&mut sketch, prng, &self.all, &x, 0)?),
             }
-            return sketch.settle(dice).map(|()| (sketch, String::new()));
+            return sketch.settle(prng).map(|()| (sketch, String::new()));
         }
         let mut draw = || {
             let case = match recipe {
-                Recipe::Operator => seeds.any_operator(dice, dtype)?,
-                _ => seeds.pattern(dice, dtype)?,
+                Recipe::Operator => seeds.any_operator(prng, dtype)?,
+                _ => seeds.pattern(prng, dtype)?,
             };
             let (file, label) = seeds::parts(case);
             Some((
@@ -291,8 +291,8 @@ impl Generator {
         let (first, second) = (draw()?, draw()?);
         let is_stale = |name: &str| experience.tries(name, "") > 0;
         let (case, name) = if is_stale(&first.1) && !is_stale(&second.1) { second } else { first };
-        let seed = seeds::sketch(case, dice)?;
-        let first = usize::from(dice.chance(20));
+        let seed = seeds::sketch(case, prng)?;
+        let first = usize::from(prng.chance(20));
         // A pass often fuses nodes into one whose kernel lacks their type.
         let is_free = |&own: &DType| own == DType::F32 && !seed.has_foreign();
         let own = case.dtype().filter(is_free).unwrap_or(dtype);
@@ -302,8 +302,8 @@ impl Generator {
             let mut varied = seed.clone();
             graft::retype(&mut varied, own, dtype);
             graft::change_opset(&mut varied, opset)?;
-            lighten(&mut varied, dice)?;
-            varied.settle(dice).map(|()| varied)
+            lighten(&mut varied, prng)?;
+            varied.settle(prng).map(|()| varied)
         };
         let mut sketch = forms[first..].iter().find_map(varied).unwrap_or(seed);
         sketch.recompute().map(|()| (sketch, name))
@@ -336,13 +336,13 @@ fn seeds_of(selection: &Selection) -> Result<Seeds, opgauge_cases::Error> {
 
 /// Cases have long axes to reach the tails of vector loops. An optimiser does not care for those,
 /// so most graphs get short ones, and are several times quicker to judge.
-fn lighten(sketch: &mut Sketch, dice: &mut Dice) -> Option<()> {
+fn lighten(sketch: &mut Sketch, prng: &mut Prng) -> Option<()> {
     let leaves = sketch.data_leaves();
     let sizes = leaves.iter().filter_map(|name| sketch.tensor(name)).flat_map(|it| it.shape());
     // Sizes with small factors are more often tied to others, as channels are to groups.
     let is_free = |size: usize| size > 64 || (size > 6 && size % 2 == 1 && !size.is_multiple_of(3));
     let long: Vec<_> = sizes.copied().filter(|&size| is_free(size)).collect();
     let sizes: BTreeMap<_, _> =
-        long.into_iter().map(|size| (size, data::size(dice).max(2))).collect();
-    if dice.chance(8) { Some(()) } else { graft::resize(sketch, dice, &leaves, &sizes) }
+        long.into_iter().map(|size| (size, data::size(prng).max(2))).collect();
+    if prng.chance(8) { Some(()) } else { graft::resize(sketch, prng, &leaves, &sizes) }
 }

@@ -1,7 +1,7 @@
 //! Gives a node's weights and other inputs the types and shapes that go with its computed operands.
 
 use super::data;
-use super::dice::Dice;
+use super::prng::Prng;
 use super::site::Site;
 
 const BROADCASTING: &[&str] = &[
@@ -37,12 +37,12 @@ pub(super) fn broadcasts(op: &str) -> bool {
 
 /// Fits the operands that are fed or stored. With `force`, computed ones after the first are
 /// replaced too.
-pub(super) fn fit(site: &mut Site, dice: &mut Dice, force: bool) {
+pub(super) fn fit(site: &mut Site, prng: &mut Prng, force: bool) {
     fit_types(site);
-    let wanted = shapes(site, dice).unwrap_or_default();
+    let wanted = shapes(site, prng).unwrap_or_default();
     for (slot, shape) in wanted {
         if site.is_leaf(slot) || (force && slot > 0) {
-            site.resize(dice, slot, &shape);
+            site.resize(prng, slot, &shape);
         }
     }
 }
@@ -78,7 +78,7 @@ fn fit_types(site: &mut Site) -> Option<()> {
 }
 
 /// The shape that each operand should have.
-fn shapes(site: &mut Site, dice: &mut Dice) -> Option<Vec<(usize, Vec<usize>)>> {
+fn shapes(site: &mut Site, prng: &mut Prng) -> Option<Vec<(usize, Vec<usize>)>> {
     let (x, slots) = (site.shape(0)?, by_precedence(site));
     let after_first = |shape: &[usize]| (1..=4).map(|slot| (slot, shape.to_vec())).collect();
     Some(match site.op() {
@@ -97,7 +97,7 @@ fn shapes(site: &mut Site, dice: &mut Dice) -> Option<Vec<(usize, Vec<usize>)>> 
             };
             slots[1..].iter().filter_map(fitted).collect()
         }
-        "Conv" | "ConvInteger" | "ConvTranspose" => convolution(site, dice, &x)?,
+        "Conv" | "ConvInteger" | "ConvTranspose" => convolution(site, prng, &x)?,
         "MatMul" | "MatMulInteger" => product(site, &x)?,
         "Gemm" => {
             let (flip_a, flip_b) = (site.int("transA")? != 0, site.int("transB")? != 0);
@@ -131,32 +131,32 @@ fn conforming(shape: &[usize], target: &[usize]) -> Vec<usize> {
 }
 
 /// A shape that broadcasts with `other`: narrower, of another rank, or such that the result widens.
-pub(super) fn broadcasting(dice: &mut Dice, other: &[usize]) -> Vec<usize> {
-    let only = dice.pick(0..other.len()).filter(|_| dice.chance(45));
-    let (units, widens) = (dice.of([0, 50, 50, 100]), dice.of([0, 60]));
+pub(super) fn broadcasting(prng: &mut Prng, other: &[usize]) -> Vec<usize> {
+    let only = prng.pick(0..other.len()).filter(|_| prng.chance(45));
+    let (units, widens) = (prng.of([0, 50, 50, 100]), prng.of([0, 60]));
     let mut axis = |(axis, &size): (usize, &usize)| match size {
-        1 if dice.chance(widens) => dice.of([2, 3, 4]),
-        _ if only.map_or_else(|| dice.chance(units), |only| only != axis) => 1,
+        1 if prng.chance(widens) => prng.of([2, 3, 4]),
+        _ if only.map_or_else(|| prng.chance(units), |only| only != axis) => 1,
         _ => size,
     };
     let mut shape: Vec<_> = other.iter().enumerate().map(&mut axis).collect();
-    match dice.below(10) {
+    match prng.below(10) {
         0..3 => drop(shape.drain(..shape.iter().take_while(|&&size| size == 1).count())),
-        3 | 4 => drop(shape.drain(..dice.below(shape.len() + 1))),
+        3 | 4 => drop(shape.drain(..prng.below(shape.len() + 1))),
         7 => drop(shape.drain(..shape.len().saturating_sub(1))),
-        5 | 6 => shape.insert(0, dice.of([1, 1, 2, 3])),
+        5 | 6 => shape.insert(0, prng.of([1, 1, 2, 3])),
         _ => {}
     }
     shape
 }
 
-fn convolution(site: &mut Site, dice: &mut Dice, x: &[usize]) -> Option<Vec<(usize, Vec<usize>)>> {
+fn convolution(site: &mut Site, prng: &mut Prng, x: &[usize]) -> Option<Vec<(usize, Vec<usize>)>> {
     let (old, [_, channels, image @ ..]) = (site.shape(1)?, x) else { return None };
     let mut group = site.int("group")?.max(1) as usize;
     let is_transposed = site.op() == "ConvTranspose";
     let each = if is_transposed { *old.get(1)? } else { old.first()?.div_ceil(group) };
     if !channels.is_multiple_of(group) {
-        group = dice.of([1, *channels]).max(1);
+        group = prng.of([1, *channels]).max(1);
         site.set_int("group", group as i64);
     }
     let given = site.ints("kernel_shape").map(|it| it.iter().map(|&n| n as usize).collect());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use opgauge_onnx::{DType, Tensor};
 
 use super::data;
-use super::dice::Dice;
+use super::prng::Prng;
 use super::seeds::Seeds;
 use super::site::Site;
 use super::sketch::{Sketch, Source};
@@ -34,15 +34,15 @@ struct Coding {
 }
 
 impl Scheme {
-    fn draw(dice: &mut Dice, opset: i64) -> Self {
+    fn draw(prng: &mut Prng, opset: i64) -> Self {
         use DType::{I4, I8, I16, U4, U8, U16};
-        let is_new = opset >= 21 && dice.chance(30);
+        let is_new = opset >= 21 && prng.chance(30);
         Self {
-            activations: if is_new { dice.of([U16, I16, U8]) } else { dice.of([U8, U8, I8]) },
-            weights: if is_new { dice.of([I8, U8, I4, U4, I16]) } else { dice.of([I8, I8, U8]) },
-            symmetric: dice.chance(25),
-            exact: dice.chance(50),
-            per_channel: opset >= 13 && dice.chance(50),
+            activations: if is_new { prng.of([U16, I16, U8]) } else { prng.of([U8, U8, I8]) },
+            weights: if is_new { prng.of([I8, U8, I4, U4, I16]) } else { prng.of([I8, I8, U8]) },
+            symmetric: prng.chance(25),
+            exact: prng.chance(50),
+            per_channel: opset >= 13 && prng.chance(50),
         }
     }
 
@@ -54,9 +54,9 @@ impl Scheme {
         }
     }
 
-    fn activation(&self, dice: &mut Dice, tensor: &Tensor) -> Coding {
+    fn activation(&self, prng: &mut Prng, tensor: &Tensor) -> Coding {
         let (low, high) = data::range(tensor).unwrap_or((-1.0, 1.0));
-        let slack = dice.of([1.0, 1.0, 1.0, 1.0, 1.0, 1.1, 1.3, 1.3, 0.6, 0.6, 3.0, 12.0]);
+        let slack = prng.of([1.0, 1.0, 1.0, 1.0, 1.0, 1.1, 1.3, 1.3, 0.6, 0.6, 3.0, 12.0]);
         let (low, high) = (low.min(0.0) * slack, high.max(0.0) * slack);
         let (least, most) = limits(self.activations);
         let span = if self.symmetric { 2.0 * high.max(-low) } else { high - low };
@@ -67,14 +67,14 @@ impl Scheme {
     }
 
     /// Signed bytes use seven bits, which no processor's pairwise sums can overflow.
-    fn weight(&self, dice: &mut Dice, tensor: &Tensor, axis: Option<usize>) -> Coding {
+    fn weight(&self, prng: &mut Prng, tensor: &Tensor, axis: Option<usize>) -> Coding {
         let (low, high) = data::range(tensor).unwrap_or((-1.0, 1.0));
         let (least, most) = limits(self.weights);
         let levels = if self.weights == DType::I8 { 126.0 } else { most - least - 1.0 };
         let scale = self.scale(2.0 * high.max(-low), levels);
         let scales = match axis {
             Some(axis) => {
-                (0..tensor.shape()[axis]).map(|_| scale * dice.of([1.0, 2.0, 4.0])).collect()
+                (0..tensor.shape()[axis]).map(|_| scale * prng.of([1.0, 2.0, 4.0])).collect()
             }
             None => vec![scale],
         };
@@ -99,12 +99,12 @@ impl Coding {
     }
 
     /// Stores the scale and the zero point, and gives their names.
-    fn store(&self, sketch: &mut Sketch, dice: &mut Dice, real: DType) -> Option<Vec<String>> {
+    fn store(&self, sketch: &mut Sketch, prng: &mut Prng, real: DType) -> Option<Vec<String>> {
         let shape = self.axis.map_or(Vec::new(), |_| vec![self.scales.len()]);
         let scale = Tensor::from_values(real, shape.clone(), self.scales.iter().copied()).ok()?;
         let point = data::filled(self.dtype, &shape, self.point as f64)?;
         let is_implied = self.point == 0 && matches!(self.dtype, DType::U8 | DType::I32);
-        let point = Some(point).filter(|_| !is_implied || dice.chance(60));
+        let point = Some(point).filter(|_| !is_implied || prng.chance(60));
         Some([scale].into_iter().chain(point).map(|it| sketch.leaf(it, Source::Stored)).collect())
     }
 
@@ -125,10 +125,10 @@ impl Coding {
 }
 
 /// Quantises the operands and results of all the nodes on reals, or of a run of them.
-pub(super) fn quantize(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
-    let (scheme, settings) = (Scheme::draw(dice, sketch.opset), sketch.settings());
-    let first = if dice.chance(75) { 0 } else { dice.below(sketch.len()) };
-    let count = if dice.chance(75) { 6 } else { dice.of([1, 2]) };
+pub(super) fn quantize(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
+    let (scheme, settings) = (Scheme::draw(prng, sketch.opset), sketch.settings());
+    let first = if prng.chance(75) { 0 } else { prng.below(sketch.len()) };
+    let count = if prng.chance(75) { 6 } else { prng.of([1, 2]) };
     let is_real = |sketch: &Sketch, name: &str| {
         let dtype = sketch.tensor(name).filter(|_| !settings.contains(name)).map(Tensor::dtype);
         dtype == Some(DType::F32) || (dtype == Some(DType::F16) && sketch.opset >= 19)
@@ -147,7 +147,7 @@ pub(super) fn quantize(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Optio
         for (slot, name) in node.input.iter().enumerate().take(operands) {
             let is_fused =
                 sketch.producer(name).is_some_and(|it| it >= first) && !done.contains_key(name);
-            if !is_real(sketch, name) || is_fused || dice.chance(3) {
+            if !is_real(sketch, name) || is_fused || prng.chance(3) {
                 continue;
             }
             let (coding, real) = match done.get(name) {
@@ -156,16 +156,16 @@ pub(super) fn quantize(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Optio
                     let (length, value) = (sketch.len(), sketch.value(name)?.clone());
                     let coding = match (value.source, &codings[..]) {
                         (Source::Stored, [x, w]) if WEIGHTED.contains(&op) => {
-                            bias(dice, x, w, &value.tensor)
+                            bias(prng, x, w, &value.tensor)
                         }
                         (Source::Stored, _) if WEIGHTED.contains(&op) => {
-                            let axis = channel_axis(&sketch.site(at)?, dice, slot)
+                            let axis = channel_axis(&sketch.site(at)?, prng, slot)
                                 .filter(|_| scheme.per_channel);
-                            scheme.weight(dice, &value.tensor, axis)
+                            scheme.weight(prng, &value.tensor, axis)
                         }
-                        _ => scheme.activation(dice, &value.tensor),
+                        _ => scheme.activation(prng, &value.tensor),
                     };
-                    let real = requantized(sketch, dice, at, name, &coding)?;
+                    let real = requantized(sketch, prng, at, name, &coding)?;
                     at += sketch.len() - length;
                     done.entry(name.clone()).or_insert((coding, real)).clone()
                 }
@@ -176,26 +176,26 @@ pub(super) fn quantize(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Optio
         at += 1;
         // A quantiser leaves no pair between a node and the activation that it fuses with.
         let next = sketch.nodes().nth(at).map_or("", |next| next.op_type.as_str());
-        let fuses = matches!(next, "Relu" | "Clip") && dice.chance(70);
+        let fuses = matches!(next, "Relu" | "Clip") && prng.chance(70);
         for name in node.output.iter().filter(|_| !fuses) {
             let Some(tensor) = sketch.tensor(name).filter(|_| is_real(sketch, name)) else {
                 continue;
             };
-            let (range, own) = (data::range(tensor), scheme.activation(dice, tensor));
+            let (range, own) = (data::range(tensor), scheme.activation(prng, tensor));
             let operand = node.input.first().and_then(|it| data::range(sketch.tensor(it)?));
             let is_within = range.zip(operand).is_some_and(|(y, x)| x.0 <= y.0 && y.1 <= x.1);
             let same =
-                codings.first().filter(|it| it.axis.is_none() && is_within && dice.chance(70));
+                codings.first().filter(|it| it.axis.is_none() && is_within && prng.chance(70));
             let coding = same.cloned().unwrap_or(own);
             let is_last = sketch.outputs().contains(name) && !sketch.exposed.contains(name);
-            let real = requantized(sketch, dice, at, name, &coding)?;
-            if is_last && dice.chance(40) {
+            let real = requantized(sketch, prng, at, name, &coding)?;
+            if is_last && prng.chance(40) {
                 sketch.remove(at + 1);
                 at += 1;
                 continue;
             }
             at += 2;
-            if sketch.exposed.contains(name) && dice.chance(50) {
+            if sketch.exposed.contains(name) && prng.chance(50) {
                 sketch.exposed.remove(name);
                 sketch.exposed.insert(real.clone());
             }
@@ -210,16 +210,16 @@ pub(super) fn quantize(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Optio
 /// Adds the nodes that give `name` back through its codes. A leaf is mostly stored as codes.
 fn requantized(
     sketch: &mut Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     mut at: usize,
     name: &str,
     coding: &Coding,
 ) -> Option<String> {
     let value = sketch.value(name)?.clone();
-    let stored = coding.store(sketch, dice, value.tensor.dtype())?;
+    let stored = coding.store(sketch, prng, value.tensor.dtype())?;
     let codes = match value.source {
-        Source::Stored if coding.dtype == DType::I32 || dice.chance(85) => None,
-        Source::Fed if dice.chance(50) => None,
+        Source::Stored if coding.dtype == DType::I32 || prng.chance(85) => None,
+        Source::Fed if prng.chance(50) => None,
         _ => {
             at += 1;
             Some(coding.apply(sketch, at - 1, "QuantizeLinear", name, &stored)?)
@@ -230,7 +230,7 @@ fn requantized(
 }
 
 /// The axis of the output's channels in a weight, or at times any other.
-fn channel_axis(site: &Site, dice: &mut Dice, slot: usize) -> Option<usize> {
+fn channel_axis(site: &Site, prng: &mut Prng, slot: usize) -> Option<usize> {
     let rank = site.shape(slot).filter(|shape| !shape.contains(&0))?.len();
     let usual = match site.op() {
         "Conv" => 0,
@@ -238,28 +238,28 @@ fn channel_axis(site: &Site, dice: &mut Dice, slot: usize) -> Option<usize> {
         "MatMul" => rank.saturating_sub(1),
         _ => 1,
     };
-    Some(if dice.chance(60) { usual } else { any_axis(dice, rank) }).filter(|&axis| axis < rank)
+    Some(if prng.chance(60) { usual } else { any_axis(prng, rank) }).filter(|&axis| axis < rank)
 }
 
 /// Mostly one of the first two, which are the channels of a weight.
-fn any_axis(dice: &mut Dice, rank: usize) -> usize {
-    let among = if dice.chance(60) { rank.min(2) } else { rank };
-    dice.below(among)
+fn any_axis(prng: &mut Prng, rank: usize) -> usize {
+    let among = if prng.chance(60) { rank.min(2) } else { rank };
+    prng.below(among)
 }
 
 /// Integer kernels want a bias whose scale is the product of the other two, but the spec does not.
-fn bias(dice: &mut Dice, x: &Coding, w: &Coding, bias: &Tensor) -> Coding {
-    let factor = dice.of([1.0, 1.0, 1.0, 1.0, 1.0, 0.2, 5.0]) * x.scales[0];
+fn bias(prng: &mut Prng, x: &Coding, w: &Coding, bias: &Tensor) -> Coding {
+    let factor = prng.of([1.0, 1.0, 1.0, 1.0, 1.0, 0.2, 5.0]) * x.scales[0];
     let axis = w.axis.filter(|_| bias.shape() == [w.scales.len()]).map(|_| 0);
     let scales = w.scales.iter().take(axis.map_or(1, |_| usize::MAX)).map(|scale| scale * factor);
     Coding { dtype: DType::I32, scales: scales.collect(), point: 0, axis }
 }
 
 /// Changes one choice in one quantiser, or in both of a pair.
-pub(super) fn vary(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
+pub(super) fn vary(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
     let is_one =
         |&at: &usize| matches!(&*sketch.node(at).op_type, "QuantizeLinear" | "DequantizeLinear");
-    let at = dice.pick((0..sketch.len()).filter(is_one))?;
+    let at = prng.pick((0..sketch.len()).filter(is_one))?;
     let node = sketch.node(at).clone();
     let mut site = sketch.site(at).filter(|site| site.is_leaf(1))?;
     let (x, scale) = (site.shape(0)?, site.operand(1)?.clone());
@@ -267,19 +267,19 @@ pub(super) fn vary(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()
     let dtype = site.sketch.tensor(codes)?.dtype();
     let point = site.operand(2).cloned().or_else(|| data::filled(dtype, scale.shape(), 0.0))?;
     let (least, most) = limits(dtype);
-    match dice.below(10) {
+    match prng.below(10) {
         0 | 1 => {
-            let factor = dice.of([0.25, 0.5, 1.01, 2.0, 3.0, -1.0]);
+            let factor = prng.of([0.25, 0.5, 1.01, 2.0, 3.0, -1.0]);
             let values = scale.to_f64s().into_iter().map(|x| x * factor);
             site.put(1, Tensor::from_values(scale.dtype(), scale.shape().to_vec(), values).ok()?);
         }
         2 | 9 => {
-            let (low, high) = dice.of([(least, least), (most, most), (0.0, 0.0), (least, most)]);
-            site.put(2, data::between(dice, dtype, scale.shape(), (low, high))?);
+            let (low, high) = prng.of([(least, least), (most, most), (0.0, 0.0), (least, most)]);
+            site.put(2, data::between(prng, dtype, scale.shape(), (low, high))?);
         }
         3 => {
             let other =
-                dice.of([DType::U8, DType::I8, DType::U8, DType::I8, DType::U16, DType::I16]);
+                prng.of([DType::U8, DType::I8, DType::U8, DType::I8, DType::U16, DType::I16]);
             if site.op() == "DequantizeLinear" && site.is_leaf(0) {
                 site.put(0, data::retyped(site.operand(0)?, other));
             }
@@ -293,18 +293,18 @@ pub(super) fn vary(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()
             site.wire(2, "");
         }
         choice => {
-            let axis = Some(any_axis(dice, x.len())).filter(|&axis| axis < x.len())?;
+            let axis = Some(any_axis(prng, x.len())).filter(|&axis| axis < x.len())?;
             let mut shape = vec![x[axis]];
             site.omit("block_size");
             if choice == 5 && site.takes("block_size") {
-                let block = dice.of([2, 4, 16, 32]);
+                let block = prng.of([2, 4, 16, 32]);
                 shape = x.clone();
                 shape[axis] = x[axis].div_ceil(block);
                 site.set_int("block_size", block as i64);
             }
-            site.set_int("axis", axis as i64 - if dice.chance(25) { x.len() as i64 } else { 0 })?;
-            site.put(1, data::like(dice, &scale, &shape)?);
-            site.put(2, data::like(dice, &point, &shape)?);
+            site.set_int("axis", axis as i64 - if prng.chance(25) { x.len() as i64 } else { 0 })?;
+            site.put(1, data::like(prng, &scale, &shape)?);
+            site.put(2, data::like(prng, &point, &shape)?);
         }
     }
     let changed = site.node().clone();
@@ -312,7 +312,7 @@ pub(super) fn vary(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()
         let other = sketch.node(other);
         other.op_type == "DequantizeLinear" && other.input[0] == node.output[0]
     };
-    if let Some(partner) = (at..sketch.len()).find(is_partner).filter(|_| dice.chance(70)) {
+    if let Some(partner) = (at..sketch.len()).find(is_partner).filter(|_| prng.chance(70)) {
         let partner = sketch.node_mut(partner);
         partner.input.splice(1.., changed.input.into_iter().skip(1));
         partner.attribute = changed.attribute;

@@ -7,7 +7,7 @@ use opgauge_onnx::proto::NodeProto;
 use opgauge_onnx::{DType, Tensor, signature};
 
 use super::data::{self, MOST_ELEMENTS};
-use super::dice::Dice;
+use super::prng::Prng;
 use super::sketch::{Sketch, Source};
 
 /// Cases that differ only in their opset, type or variant.
@@ -55,33 +55,33 @@ impl Seeds {
         seeds
     }
 
-    pub fn pattern(&self, dice: &mut Dice, dtype: DType) -> Option<&Case> {
+    pub fn pattern(&self, prng: &mut Prng, dtype: DType) -> Option<&Case> {
         if self.patterns.is_empty() {
-            return self.any_operator(dice, dtype);
+            return self.any_operator(prng, dtype);
         }
-        let family = dice.weighted(&self.patterns);
-        member(dice, family, dtype)
+        let family = prng.weighted(&self.patterns);
+        member(prng, family, dtype)
     }
 
     /// A case of an operator, with each operator as likely as any other.
-    pub fn any_operator(&self, dice: &mut Dice, dtype: DType) -> Option<&Case> {
-        match self.operators.keys().nth(dice.below(self.operators.len())) {
-            Some(op) => self.of_operator(dice, op, dtype),
+    pub fn any_operator(&self, prng: &mut Prng, dtype: DType) -> Option<&Case> {
+        match self.operators.keys().nth(prng.below(self.operators.len())) {
+            Some(op) => self.of_operator(prng, op, dtype),
             None if self.patterns.is_empty() => None,
-            None => self.pattern(dice, dtype),
+            None => self.pattern(prng, dtype),
         }
     }
 
-    pub fn popular_operator(&self, dice: &mut Dice) -> Option<&str> {
-        (!self.popular.is_empty()).then(|| dice.weighted(&self.popular).as_str())
+    pub fn popular_operator(&self, prng: &mut Prng) -> Option<&str> {
+        (!self.popular.is_empty()).then(|| prng.weighted(&self.popular).as_str())
     }
 
     /// One of an operator's own cases, without the quantised forms where there are others.
-    pub fn of_operator(&self, dice: &mut Dice, op: &str, dtype: DType) -> Option<&Case> {
+    pub fn of_operator(&self, prng: &mut Prng, op: &str, dtype: DType) -> Option<&Case> {
         let families = self.operators.get(op)?;
         let mut draw = || {
-            let family = &families[dice.below(families.len())];
-            member(dice, family, dtype)
+            let family = &families[prng.below(families.len())];
+            member(prng, family, dtype)
         };
         draw().filter(|case| case.ops().len() == 1).or_else(draw)
     }
@@ -97,13 +97,13 @@ pub(super) fn parts(case: &Case) -> (&str, &str) {
 }
 
 /// One of the type asked for if there is one, or else of f32 if there is one.
-fn member<'a>(dice: &mut Dice, family: &'a Family, dtype: DType) -> Option<&'a Case> {
-    let mut of = |dtype| dice.pick(family.iter().filter(|case| case.dtype() == Some(dtype)));
-    of(dtype).or_else(|| of(DType::F32)).or_else(|| dice.pick(family))
+fn member<'a>(prng: &mut Prng, family: &'a Family, dtype: DType) -> Option<&'a Case> {
+    let mut of = |dtype| prng.pick(family.iter().filter(|case| case.dtype() == Some(dtype)));
+    of(dtype).or_else(|| of(DType::F32)).or_else(|| prng.pick(family))
 }
 
 /// A case as a sketch that is yet to be settled, with its own names and tame data.
-pub(super) fn sketch(case: &Case, dice: &mut Dice) -> Option<Sketch> {
+pub(super) fn sketch(case: &Case, prng: &mut Prng) -> Option<Sketch> {
     let built = case.build().ok().filter(|built| built.model.functions.is_empty())?;
     let (mut sketch, mut graph) = (Sketch::new(built.model.opset()?), built.model.graph);
     let mut names = BTreeMap::new();
@@ -124,8 +124,8 @@ pub(super) fn sketch(case: &Case, dice: &mut Dice) -> Option<Sketch> {
         let value = sketch.value(&name)?;
         let old = &value.tensor;
         let new = match is_tame(old, value.source) {
-            false => data::plain(dice, old.dtype(), old.shape()),
-            true if old.dtype().is_float() && old.len() > 4 => data::like(dice, old, old.shape()),
+            false => data::plain(prng, old.dtype(), old.shape()),
+            true if old.dtype().is_float() && old.len() > 4 => data::like(prng, old, old.shape()),
             true => continue,
         };
         sketch.replace(&name, new?);

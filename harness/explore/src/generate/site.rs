@@ -5,7 +5,7 @@ use opgauge_onnx::signature::{Arity, Signature};
 use opgauge_onnx::{DType, Tensor};
 
 use super::data;
-use super::dice::Dice;
+use super::prng::Prng;
 use super::sketch::{Sketch, Source};
 
 pub(super) struct Site<'a> {
@@ -143,9 +143,9 @@ impl Site<'_> {
     }
 
     /// Draws an operand again in another shape, if it is there and has not got that shape.
-    pub fn resize(&mut self, dice: &mut Dice, slot: usize, shape: &[usize]) {
+    pub fn resize(&mut self, prng: &mut Prng, slot: usize, shape: &[usize]) {
         let old = self.operand(slot).filter(|old| old.shape() != shape);
-        if let Some(tensor) = old.and_then(|old| data::like(dice, old, shape)) {
+        if let Some(tensor) = old.and_then(|old| data::like(prng, old, shape)) {
             self.put(slot, tensor);
         }
     }

@@ -14,7 +14,7 @@ use opgauge_reference::{ErrorModel, Expected, evaluate};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::data::{self, MOST_ELEMENTS};
-use super::dice::Dice;
+use super::prng::Prng;
 use super::site::Site;
 use super::{operands, settings};
 
@@ -277,14 +277,14 @@ impl Sketch {
     }
 
     /// Brings every value up to date, and refits each node that needs it. `None` if one is past that.
-    pub fn settle(&mut self, dice: &mut Dice) -> Option<()> {
+    pub fn settle(&mut self, prng: &mut Prng) -> Option<()> {
         self.settle_with(|sketch, at| {
             (0..4).find_map(|attempt| {
                 let mut site = sketch.site(at)?;
                 if attempt > 0 {
-                    settings::redraw_misfits(&mut site, dice, attempt > 1);
+                    settings::redraw_misfits(&mut site, prng, attempt > 1);
                 }
-                operands::fit(&mut site, dice, attempt > 2);
+                operands::fit(&mut site, prng, attempt > 2);
                 sketch.evaluate(at)
             })
         })

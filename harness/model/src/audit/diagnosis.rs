@@ -266,7 +266,7 @@ impl Diagnosis {
     ) -> Result<(Finding, Outcome), Error> {
         let checked = lab.try_piece(piece)?;
         let finding = match (checked.outcome.answer(0), known) {
-            (Some(got), Some(known)) => check::ruling(known, got, lab)?.finding,
+            (Some(got), Some(known)) => check::judge_answer(known, got, lab)?.finding,
             (Some(_), None) => Finding { status: Verdict::SKIPPED, ..Finding::default() },
             (None, _) => checked.result.into(),
         };

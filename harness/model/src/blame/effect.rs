@@ -1,10 +1,10 @@
-//! What some slips do to a model's outputs: the reference runs it again, and makes just those.
+//! What some local errors do to a model's outputs: the reference runs it again, and makes just those.
 
 use std::collections::HashMap;
 
 use opgauge_onnx::Tensor;
 
-use super::survey::Slip;
+use super::survey::LocalError;
 use crate::check::Expectation;
 use crate::deviation::{mapped, of_worst, reals};
 use crate::pass::{self, Halt};
@@ -17,14 +17,14 @@ pub(crate) struct Effects<'e> {
     pub expectation: &'e Expectation,
     /// The outputs whose error is to be explained.
     pub answer: &'e [Tensor],
-    pub slips: &'e [Slip<'e>],
+    pub local_errors: &'e [LocalError<'e>],
     pub watch: Watch<'e>,
 }
 
-/// What a set of slips does by itself.
+/// What a set of local errors does by itself.
 pub(crate) struct Effect {
-    /// By position in [`Effects::slips`].
-    pub slips: Vec<usize>,
+    /// By position in [`Effects::local_errors`].
+    pub local_errors: Vec<usize>,
     pub outputs: Vec<Tensor>,
     /// Their relative error. It is infinite if they are misshapen or lost.
     pub error: f64,
@@ -39,12 +39,13 @@ impl Effects<'_> {
         of_worst(&self.expectation.truth, outputs).map_or(f64::INFINITY, |it| it.relative.0)
     }
 
-    pub fn of(&self, slips: Vec<usize>) -> Result<Effect, Error> {
+    pub fn of(&self, local_errors: Vec<usize>) -> Result<Effect, Error> {
         (self.watch.say)("measuring what each fault does to the outputs");
-        let deltas =
-            slips.iter().map(|&at| Some((self.slips[at].value, self.slips[at].delta.as_ref()?)));
+        let deltas = local_errors
+            .iter()
+            .map(|&at| Some((self.local_errors[at].value, self.local_errors[at].delta.as_ref()?)));
         let Some(deltas) = deltas.collect::<Option<HashMap<_, _>>>() else {
-            return Ok(Effect { slips, outputs: Vec::new(), error: f64::INFINITY });
+            return Ok(Effect { local_errors, outputs: Vec::new(), error: f64::INFINITY });
         };
         let piece = &self.expectation.piece;
         let replayed =
@@ -61,7 +62,7 @@ impl Effects<'_> {
             Err(Halt::Stopped) => return Err(Error::Stopped),
             replayed => replayed.unwrap_or_default(),
         };
-        Ok(Effect { slips, error: self.error(&outputs), outputs })
+        Ok(Effect { local_errors, error: self.error(&outputs), outputs })
     }
 
     /// The part of the error that goes away without `effect`, which is one of `all`.
@@ -78,8 +79,10 @@ impl Effects<'_> {
             // What is known does not account for the error.
             total.min(1.0) - effect.error
         } else {
-            let others =
-                all.iter().flat_map(|it| &it.slips).filter(|at| !effect.slips.contains(at));
+            let others = all
+                .iter()
+                .flat_map(|it| &it.local_errors)
+                .filter(|at| !effect.local_errors.contains(at));
             match others.copied().collect::<Vec<_>>() {
                 others if others.is_empty() => 0.0,
                 others => self.of(others)?.error,

@@ -2,8 +2,8 @@
 
 use opgauge_onnx::Tensor;
 
-use super::{ALIKE, Slip};
-use crate::check::{Expectation, Precision, ruling};
+use super::{ALIKE, LocalError};
+use crate::check::{Expectation, Precision, judge_answer};
 use crate::deviation::of_worst;
 use crate::{Error, Lab, Piece, Walk, pass};
 
@@ -19,12 +19,13 @@ impl<'m> Miss<'m> {
     /// `None` unless the unit misses by about as much as it did in the real graph.
     pub fn of(
         piece: &Piece,
-        slip: &Slip,
+        local_error: &LocalError,
         precision: Precision,
         lab: Lab<'m>,
     ) -> Result<Option<Self>, Error> {
         let Some(unit) = Expectation::of(piece, precision, lab.watch)? else { return Ok(None) };
-        let mut miss = Self { unit, answer: Vec::new(), is_misshapen: slip.delta.is_none(), lab };
+        let mut miss =
+            Self { unit, answer: Vec::new(), is_misshapen: local_error.delta.is_none(), lab };
         let Some((answer, is_misshapen)) = miss.ask(piece, &miss.unit.truth)? else {
             return Ok(None);
         };
@@ -32,8 +33,8 @@ impl<'m> Miss<'m> {
         let misses = match miss.is_misshapen {
             true => is_misshapen,
             false => {
-                error * ALIKE >= slip.relative.min(1.0)
-                    && ruling(&miss.unit, &answer, lab)?.finding.status.is_failure()
+                error * ALIKE >= local_error.relative.min(1.0)
+                    && judge_answer(&miss.unit, &answer, lab)?.finding.status.is_failure()
             }
         };
         miss.answer = answer;
@@ -89,7 +90,7 @@ impl<'m> Miss<'m> {
         );
         // The nodes of a loop run many times, so no one answer can stand for them.
         if !is_used {
-            return Ok(ruling(&own, &got, *lab)?.finding.status.is_failure());
+            return Ok(judge_answer(&own, &got, *lab)?.finding.status.is_failure());
         }
         let distance =
             |a: &[Tensor], b: &[Tensor]| of_worst(a, b).map_or(f64::INFINITY, |it| it.relative.0);

@@ -26,7 +26,7 @@ use marks::Marks;
 use miss::Miss;
 use narrow::{Narrowed, narrow};
 pub(crate) use on_backend::OnBackend;
-pub(crate) use survey::{Sight, Slip, Source, Survey, survey};
+pub(crate) use survey::{LocalError, Source, Survey, VisitedNode, survey};
 
 /// How many kinds of unit have their effect measured. Each costs a pass.
 const MOST_KINDS: usize = 8;
@@ -116,13 +116,13 @@ pub(crate) fn on_backend(
     let outputs = trace.graph().output.iter().zip(answer).zip(&expectation.truth);
     let misshapen = outputs
         .filter(|((_, got), truth)| got.shape() != truth.shape() && got.len() == truth.len());
-    survey.slips.extend(misshapen.map(|((it, _), _)| Slip {
+    survey.local_errors.extend(misshapen.map(|((it, _), _)| LocalError {
         value: &it.name,
         relative: f64::INFINITY,
         delta: None,
     }));
 
-    let effects = Effects { expectation, answer, slips: &survey.slips, watch };
+    let effects = Effects { expectation, answer, local_errors: &survey.local_errors, watch };
     let mut faults = Vec::new();
     for fault in suspects(&trace, &survey, &effects)? {
         faults.extend(narrowed(fault, &trace, &survey, &effects, lab)?);
@@ -137,16 +137,18 @@ pub(crate) fn suspects(
     effects: &Effects,
 ) -> Result<Vec<Fault>, Error> {
     let cones: Vec<_> = survey
-        .slips
+        .local_errors
         .iter()
-        .map(|slip| trace.cone(slip.value, |it| survey.seen.contains(it)))
+        .map(|local_error| trace.cone(local_error.value, |it| survey.seen.contains(it)))
         .collect();
     let kind = |at: usize| ops(cones[at].iter().map(|&index| trace.node(index)));
     let mut order: Vec<_> = (0..cones.len()).collect();
-    order.sort_by(|&a, &b| survey.slips[b].relative.total_cmp(&survey.slips[a].relative));
+    order.sort_by(|&a, &b| {
+        survey.local_errors[b].relative.total_cmp(&survey.local_errors[a].relative)
+    });
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for at in order {
-        let size = |at: usize| survey.slips[at].relative.min(1.0);
+        let size = |at: usize| survey.local_errors[at].relative.min(1.0);
         match groups
             .iter_mut()
             .find(|it| kind(it[0]) == kind(at) && size(at) * ALIKE >= size(it[0]))
@@ -156,22 +158,22 @@ pub(crate) fn suspects(
         }
     }
     let (mut faults, mut nearest) = (Vec::new(), None::<Fault>);
-    for mut slips in groups.into_iter().take(MOST_KINDS) {
-        let worst = survey.slips[slips[0]].relative;
+    for mut local_errors in groups.into_iter().take(MOST_KINDS) {
+        let worst = survey.local_errors[local_errors[0]].relative;
         // Beside a fault that explains the whole error, one a thousand times smaller is not worth a pass.
         let dwarfs = |it: &Fault| {
             it.effect.error >= 0.9 * effects.total().min(1.0)
-                && survey.slips[it.effect.slips[0]].relative.min(1.0) > 1e3 * worst
+                && survey.local_errors[it.effect.local_errors[0]].relative.min(1.0) > 1e3 * worst
         };
         if faults.iter().any(dwarfs) {
             break;
         }
-        slips.sort_unstable();
+        local_errors.sort_unstable();
         let place =
             |&at: &usize| cones[at].iter().map(|&index| trace.node(index).clone()).collect();
-        let places = slips.iter().map(place).collect();
-        let is_misshapen = survey.slips[slips[0]].delta.is_none();
-        let effect = effects.of(slips)?;
+        let places = local_errors.iter().map(place).collect();
+        let is_misshapen = survey.local_errors[local_errors[0]].delta.is_none();
+        let effect = effects.of(local_errors)?;
         let alone = effects.expectation.judge(&effect.outputs, None, effects.watch)?.finding.status;
         let message = match worst {
             _ if is_misshapen => MISSHAPEN.to_owned(),
@@ -206,9 +208,12 @@ fn narrowed(
     lab: Lab,
 ) -> Result<Vec<Fault>, Error> {
     (lab.watch.say)("cutting a fault down to its nodes");
-    let slips: Vec<_> = fault.effect.slips.iter().map(|&at| &survey.slips[at]).collect();
-    let cones: Vec<Nodes> =
-        slips.iter().map(|slip| trace.cone(slip.value, |it| survey.seen.contains(it))).collect();
+    let local_errors: Vec<_> =
+        fault.effect.local_errors.iter().map(|&at| &survey.local_errors[at]).collect();
+    let cones: Vec<Nodes> = local_errors
+        .iter()
+        .map(|local_error| trace.cone(local_error.value, |it| survey.seen.contains(it)))
+        .collect();
     let pieces = trace.cut(&cones[..cones.len().min(MOST_CUT)], lab.watch)?;
     let (mut places, mut example, mut positions) =
         (Vec::new(), None::<Narrowed>, None::<Vec<usize>>);
@@ -216,7 +221,7 @@ fn narrowed(
         let mut own = found.nodes.iter().filter_map(|node| trace.producer(node.output.first()?));
         own.next().is_some_and(|first| !trace.is_data(first)) && own.next().is_none()
     };
-    for (at, (cone, slip)) in cones.iter().zip(slips).enumerate() {
+    for (at, (cone, local_error)) in cones.iter().zip(local_errors).enumerate() {
         let nodes: Vec<_> = cone.iter().map(|&index| trace.node(index)).collect();
         let at_positions = |positions: &Vec<usize>| {
             positions.iter().map(|&at| nodes[at].clone()).collect::<Vec<_>>()
@@ -228,7 +233,7 @@ fn narrowed(
             places.push(as_before.unwrap_or_else(|| fault.places[at].clone()));
             continue;
         };
-        let Some(miss) = Miss::of(piece, slip, effects.expectation.precision, lab)? else {
+        let Some(miss) = Miss::of(piece, local_error, effects.expectation.precision, lab)? else {
             places.push(as_before.unwrap_or_else(|| fault.places[at].clone()));
             continue;
         };
@@ -276,7 +281,7 @@ fn narrowed(
     let firsts = (0..kinds.len()).filter(|&at| !kinds[..at].contains(&kinds[at]));
     let part = |first: usize| {
         let members = || (0..kinds.len()).filter(|&at| kinds[at] == kinds[first]);
-        let effect = effects.of(members().map(|at| fault.effect.slips[at]).collect())?;
+        let effect = effects.of(members().map(|at| fault.effect.local_errors[at]).collect())?;
         let places = members().map(|at| places[at].clone()).collect();
         Ok(Fault { places, example: example.clone(), finding: finding.clone(), effect, share: 0.0 })
     };
@@ -296,7 +301,8 @@ fn merged(faults: Vec<Fault>, effects: &Effects) -> Result<Vec<Fault>, Error> {
             Some(known) => {
                 known.places.extend(fault.places);
                 known.effect =
-                    effects.of([&known.effect.slips[..], &fault.effect.slips].concat())?;
+                    effects
+                        .of([&known.effect.local_errors[..], &fault.effect.local_errors].concat())?;
             }
             None => merged.push(fault),
         }

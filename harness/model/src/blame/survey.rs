@@ -28,7 +28,7 @@ pub(crate) trait Source<'a> {
 }
 
 /// One node, as the survey passes it.
-pub(crate) struct Sight<'s, 'a> {
+pub(crate) struct VisitedNode<'s, 'a> {
     /// With the operands that the source had, as far as those were seen.
     pub step: &'s Step<'a>,
     /// What it should give for those.
@@ -40,7 +40,7 @@ pub(crate) struct Sight<'s, 'a> {
 }
 
 /// An error that the nodes behind a value add to it.
-pub(crate) struct Slip<'a> {
+pub(crate) struct LocalError<'a> {
     pub value: &'a str,
     /// Its RMS over that of the value.
     pub relative: f64,
@@ -51,7 +51,7 @@ pub(crate) struct Slip<'a> {
 #[derive(Default)]
 pub(crate) struct Survey<'a> {
     /// Those that are more than one rounding.
-    pub slips: Vec<Slip<'a>>,
+    pub local_errors: Vec<LocalError<'a>>,
     pub seen: HashSet<&'a str>,
     pub outputs: Option<Vec<Tensor>>,
 }
@@ -61,7 +61,7 @@ pub(crate) fn survey<'a>(
     source: &mut dyn Source<'a>,
     precision: Precision,
     watch: Watch,
-    each: &mut dyn FnMut(Sight<'_, 'a>),
+    each: &mut dyn FnMut(VisitedNode<'_, 'a>),
 ) -> Result<Survey<'a>, Error> {
     let walk = || Walk::new(&trace.piece.model, &trace.piece.inputs);
     let (mut exact, mut drifted, mut masks) = (walk(), walk(), Masks::default());
@@ -87,7 +87,13 @@ pub(crate) fn survey<'a>(
             (seen, _) => seen,
         };
         let seen: Vec<_> = seen.into_iter().enumerate().map(like_its_own).collect();
-        each(Sight { step: &step, local: &local, truth: true_outputs, seen: &seen, carries_mask });
+        each(VisitedNode {
+            step: &step,
+            local: &local,
+            truth: true_outputs,
+            seen: &seen,
+            carries_mask,
+        });
 
         let mut held = own.to_vec();
         let is_spoilt = step.operands.iter().zip(&true_step.operands).any(|(it, truth)| {
@@ -96,7 +102,8 @@ pub(crate) fn survey<'a>(
         for ((name, seen), own) in step.output_names().zip(&seen).zip(&mut held) {
             let Some(seen) = seen else { continue };
             survey.seen.insert(name);
-            survey.keep(slip(name, own, seen, precision, carries_mask).filter(|_| !is_spoilt));
+            survey
+                .keep(local_error(name, own, seen, precision, carries_mask).filter(|_| !is_spoilt));
             if seen.shape() == own.shape() {
                 own.clone_from(seen);
             }
@@ -124,15 +131,19 @@ pub(crate) fn survey<'a>(
 }
 
 impl<'a> Survey<'a> {
-    fn keep(&mut self, slip: Option<Slip<'a>>) {
-        let Some(slip) = slip else { return };
-        self.slips.push(slip);
-        let bytes = |slip: &Slip| slip.delta.as_ref().map_or(0, |it| it.bytes().len());
-        while self.slips.len() > 1 && self.slips.iter().map(bytes).sum::<usize>() > MOST_BYTES {
-            let by_size =
-                |a: &usize, b: &usize| self.slips[*a].relative.total_cmp(&self.slips[*b].relative);
-            let least = (0..self.slips.len()).rev().min_by(by_size).unwrap_or(0);
-            self.slips.remove(least);
+    fn keep(&mut self, local_error: Option<LocalError<'a>>) {
+        let Some(local_error) = local_error else { return };
+        self.local_errors.push(local_error);
+        let bytes =
+            |local_error: &LocalError| local_error.delta.as_ref().map_or(0, |it| it.bytes().len());
+        while self.local_errors.len() > 1
+            && self.local_errors.iter().map(bytes).sum::<usize>() > MOST_BYTES
+        {
+            let by_size = |a: &usize, b: &usize| {
+                self.local_errors[*a].relative.total_cmp(&self.local_errors[*b].relative)
+            };
+            let least = (0..self.local_errors.len()).rev().min_by(by_size).unwrap_or(0);
+            self.local_errors.remove(least);
         }
     }
 }
@@ -142,20 +153,20 @@ fn has_special(tensor: &Tensor) -> bool {
     tensor.dtype().is_float() && reals(tensor).any(|x| x.is_nan() || x == f64::INFINITY)
 }
 
-fn slip<'a>(
+fn local_error<'a>(
     value: &'a str,
     own: &Tensor,
     seen: &Tensor,
     precision: Precision,
     carries_mask: bool,
-) -> Option<Slip<'a>> {
+) -> Option<LocalError<'a>> {
     if own == seen {
         return None;
     }
     let Some(deviation) =
         between(std::slice::from_ref(own), std::slice::from_ref(seen), carries_mask)
     else {
-        return Some(Slip { value, relative: f64::INFINITY, delta: None });
+        return Some(LocalError { value, relative: f64::INFINITY, delta: None });
     };
     // A mask that the device cannot hold stays one, at whatever size.
     let edge = precision.format(own.dtype()).map_or(f64::INFINITY, |format| format.max());
@@ -174,5 +185,5 @@ fn slip<'a>(
         return None;
     }
     let delta = Tensor::from_values(DType::F32, own.shape().to_vec(), pairs().map(|it| it.1)).ok();
-    Some(Slip { value, relative: deviation.relative.0, delta })
+    Some(LocalError { value, relative: deviation.relative.0, delta })
 }

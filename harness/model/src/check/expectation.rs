@@ -61,7 +61,7 @@ struct Runs {
 
 /// The verdict on one answer.
 #[derive(Clone)]
-pub(crate) struct Ruling {
+pub(crate) struct AnswerVerdict {
     pub finding: Finding,
     pub deviation: Option<Deviation>,
     /// The relative error of a run with noise, if one was needed.
@@ -130,7 +130,7 @@ impl Expectation {
         got: &[Tensor],
         min_cosine: Option<f64>,
         watch: Watch,
-    ) -> Result<Ruling, Error> {
+    ) -> Result<AnswerVerdict, Error> {
         let runs = &mut *self.runs.lock().unwrap_or_else(PoisonError::into_inner);
         let run = |seed: usize, gain: f64| match (Noise {
             precision: self.precision,
@@ -165,7 +165,7 @@ impl Expectation {
         }
         let noise = runs.quiet.iter().filter_map(|run| of_worst(&self.truth, run));
         let noise = noise.map(|it| it.relative.0).reduce(f64::max);
-        Ok(Ruling { finding, deviation: of_worst(&self.truth, got), noise })
+        Ok(AnswerVerdict { finding, deviation: of_worst(&self.truth, got), noise })
     }
 
     fn worst(&self, got: &[Tensor], runs: &Runs, min_cosine: Option<f64>) -> Judged {

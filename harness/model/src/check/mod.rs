@@ -19,7 +19,7 @@ use crate::deviation::reals;
 use crate::inline::inlined;
 use crate::pass::Halt;
 use crate::{Error, Gap, Lab, Piece, Subject, Watch, random};
-pub(crate) use expectation::{Expectation, Ruling};
+pub(crate) use expectation::{AnswerVerdict, Expectation};
 pub(crate) use noise::{Precision, is_heavy, requantises};
 
 /// Up to this many nodes, a model may be judged as a case is, at the cost of seventeen passes.
@@ -192,11 +192,11 @@ impl<'a> Standard<'a> {
         lab: Option<Lab>,
         watch: Watch,
     ) -> Result<usize, Error> {
-        let (mut rulings, mut rows) = (Vec::new(), (0, 0));
+        let (mut verdicts, mut rows) = (Vec::new(), (0, 0));
         for (index, inputs) in self.samples.iter().enumerate() {
             (watch.say)(&format!("judging sample {}", index + 1));
-            let unjudged = |finding| Ruling { finding, deviation: None, noise: None };
-            let ruling = match (answers.get(index).and_then(Option::as_ref), &self.expectations) {
+            let unjudged = |finding| AnswerVerdict { finding, deviation: None, noise: None };
+            let verdict = match (answers.get(index).and_then(Option::as_ref), &self.expectations) {
                 (None, _) => unjudged(failure.clone()),
                 (Some(_), Err(gap)) => unjudged(Finding::new(
                     Verdict::SKIPPED,
@@ -206,7 +206,7 @@ impl<'a> Standard<'a> {
                     let (same, all_rows) = top1(&all[index].truth, got).unwrap_or_default();
                     rows = (rows.0 + same, rows.1 + all_rows);
                     match lab.filter(|_| self.min_cosine.is_none()) {
-                        Some(lab) => ruling(&all[index], got, lab)?,
+                        Some(lab) => judge_answer(&all[index], got, lab)?,
                         None => all[index].judge(got, self.min_cosine, watch)?,
                     }
                 }
@@ -216,24 +216,24 @@ impl<'a> Standard<'a> {
                     .iter()
                     .map(|(name, it)| (name.clone(), it.shape().to_vec()))
                     .collect(),
-                finding: ruling.finding.clone(),
-                cosine: ruling.deviation.and_then(|it| it.cosine),
-                relative_error: ruling.deviation.map(|it| it.relative),
+                finding: verdict.finding.clone(),
+                cosine: verdict.deviation.and_then(|it| it.cosine),
+                relative_error: verdict.deviation.map(|it| it.relative),
             });
-            rulings.push(ruling);
+            verdicts.push(verdict);
         }
         // A made-up sample that shows nothing does not outweigh one that passes.
-        let has_pass = rulings.iter().any(|it| it.finding.status == Status::Pass);
-        let weight = |(index, it): (usize, &Ruling)| {
+        let has_pass = verdicts.iter().any(|it| it.finding.status == Status::Pass);
+        let weight = |(index, it): (usize, &AnswerVerdict)| {
             let is_void = has_pass
                 && it.finding.status.steps_down().is_none()
                 && (index >= self.subject.required
                     || self.subject.made_up.len() == self.samples[0].len());
             (!is_void, it.finding.status.gravity(), it.deviation.map_or(0.0, |it| it.relative.0))
         };
-        let weights: Vec<_> = rulings.iter().enumerate().map(weight).collect();
+        let weights: Vec<_> = verdicts.iter().enumerate().map(weight).collect();
         let worst = (0..weights.len()).fold(0, |a, b| if weights[b] > weights[a] { b } else { a });
-        let Ruling { finding, deviation, noise } = rulings.swap_remove(worst);
+        let AnswerVerdict { finding, deviation, noise } = verdicts.swap_remove(worst);
         (record.finding, record.rounding_error) = (finding, noise.map(Real));
         record.cosine = deviation.and_then(|it| it.cosine);
         record.relative_error = deviation.map(|it| it.relative);
@@ -246,16 +246,20 @@ impl<'a> Standard<'a> {
 ///
 /// Noise knows only one reading of the spec, and bounds that follow the formulas are tighter. So a
 /// miss under an unsure reading is judged again as a case is, and so is a small quantised model.
-pub(crate) fn ruling(expectation: &Expectation, got: &[Tensor], lab: Lab) -> Result<Ruling, Error> {
-    let ruling = expectation.judge(got, None, lab.watch)?;
+pub(crate) fn judge_answer(
+    expectation: &Expectation,
+    got: &[Tensor],
+    lab: Lab,
+) -> Result<AnswerVerdict, Error> {
+    let verdict = expectation.judge(got, None, lab.watch)?;
     let nodes = &expectation.piece.model.graph.node;
-    let is_acquittable = ruling.finding.status.is_failure() && expectation.is_in_doubt;
-    let is_lenient = !ruling.finding.status.is_failure()
-        && ruling.noise.is_some()
+    let is_acquittable = verdict.finding.status.is_failure() && expectation.is_in_doubt;
+    let is_lenient = !verdict.finding.status.is_failure()
+        && verdict.noise.is_some()
         && nodes.len() <= MOST_NODES_OF_A_CASE
         && nodes.iter().any(requantises);
     let check = (is_acquittable || is_lenient).then(|| expectation.piece.check(lab.profile()).ok());
-    let Some(check) = check.flatten() else { return Ok(ruling) };
+    let Some(check) = check.flatten() else { return Ok(verdict) };
     let result = check.judge(&Outcome::answered([got.to_vec()]));
     let is_taken = match *result.status {
         Status::Pass => true,
@@ -266,7 +270,7 @@ pub(crate) fn ruling(expectation: &Expectation, got: &[Tensor], lab: Lab) -> Res
                 && check.inputs()[0] == expectation.piece.inputs
         }
     };
-    Ok(if is_taken { Ruling { finding: result.into(), ..ruling } } else { ruling })
+    Ok(if is_taken { AnswerVerdict { finding: result.into(), ..verdict } } else { verdict })
 }
 
 /// Records where the model ran, and how long it took.

@@ -8,7 +8,7 @@ use opgauge_onnx::{DType, FloatFormat, Tensor, power_of_two};
 use crate::deviation::{largest, mapped, reals};
 use crate::edit::all_nodes;
 use crate::pass::{self, Halt};
-use crate::random::Dice;
+use crate::random::Prng;
 use crate::walk::Computed;
 use crate::{Dependence, Piece, Step, Walk, Watch};
 
@@ -105,8 +105,8 @@ impl Noise {
         let flips = requantises(step.node) && !(is_first && step.node.op_type == "QuantizeLinear");
         for (name, tensor) in step.output_names().zip(&mut computed.outputs) {
             if flips && tensor.dtype().is_integer() {
-                let mut dice = Dice::new(name, self.seed);
-                *tensor = mapped(tensor, |_, code| match dice.bits() % (2 * CODES_PER_FLIP) {
+                let mut prng = Prng::new(name, self.seed);
+                *tensor = mapped(tensor, |_, code| match prng.bits() % (2 * CODES_PER_FLIP) {
                     0 => code + 1.0,
                     1 => code - 1.0,
                     _ => code,
@@ -133,12 +133,12 @@ impl Noise {
         let relative = unit * units * (steps as f64).sqrt();
         let floor = if has_a_floor(op) { FLOOR * unit } else { 0.0 };
         let absolute = floor + self.precision.step(tensor) / 2.0;
-        let (mut dice, limit) = (
-            Dice::new(name, self.seed),
+        let (mut prng, limit) = (
+            Prng::new(name, self.seed),
             tensor.dtype().float_format().map_or(0.0, FloatFormat::max),
         );
         mapped(tensor, |_, x| {
-            let moved = x + self.gain * dice.signed() * (relative * x.abs() + absolute);
+            let moved = x + self.gain * prng.signed() * (relative * x.abs() + absolute);
             // A probability or a variance must not change its sign, nor a mask overflow.
             if x.is_finite() && x != 0.0 { moved.abs().min(limit).copysign(x) } else { x }
         })

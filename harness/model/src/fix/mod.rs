@@ -25,7 +25,7 @@ use opgauge_results::{FORMAT, Status};
 
 use crate::error::was_stopped;
 use crate::inputs::fresh;
-use crate::ledger::Ledger;
+use crate::output_folder::OutputFolder;
 use crate::{Error, Lab, Subject, audit, check};
 pub(crate) use mend::{Mender, Mending};
 use rounds::{State, Work, standing};
@@ -45,8 +45,8 @@ pub struct Request {
 }
 
 /// Fails if writing to `dir` would replace the original, or anything that an earlier fix did not write.
-pub fn claim(subject: &Subject, dir: &Path) -> Result<Ledger, Error> {
-    Ledger::claim(dir, FIX_FILE, &[MODEL_FILE, WEIGHTS_FILE], &subject.path)
+pub fn claim(subject: &Subject, dir: &Path) -> Result<OutputFolder, Error> {
+    OutputFolder::claim(dir, FIX_FILE, &[MODEL_FILE, WEIGHTS_FILE], &subject.path)
 }
 
 /// Writes the record, and the fixed model unless that is no better than the original.
@@ -54,7 +54,7 @@ pub fn fix(
     subject: &Subject,
     lab: Lab,
     request: Request,
-    mut ledger: Ledger,
+    mut output_folder: OutputFolder,
 ) -> Result<Fix, Error> {
     // A repair must also hold on inputs that the user did not choose.
     let mut subject = subject.clone();
@@ -68,7 +68,7 @@ pub fn fix(
             .samples
             .extend(Some(other.collect()).filter(|other| !subject.samples.contains(other)));
     }
-    let path = ledger.dir().join(MODEL_FILE);
+    let path = output_folder.dir().join(MODEL_FILE);
     let mut work = Work {
         subject: &subject,
         lab,
@@ -116,19 +116,20 @@ pub fn fix(
         kept.as_ref().map(|dir| files_under(dir.path())).transpose()?.unwrap_or_default();
     let is_written = outcome != Repair::NotRepaired || is_asked;
     let names = converted.iter().map(|file| Path::new(CONVERTED).join(file).display().to_string());
-    names.filter(|_| is_written).try_for_each(|name| ledger.extend(&name))?;
-    ledger.clear()?;
+    names.filter(|_| is_written).try_for_each(|name| output_folder.extend(&name))?;
+    output_folder.clear()?;
     if is_written {
         model::write(&path, &model)?;
         for (file, kept) in converted.iter().zip(kept.iter().cycle()) {
-            let (from, to) = (kept.path().join(file), ledger.dir().join(CONVERTED).join(file));
+            let (from, to) =
+                (kept.path().join(file), output_folder.dir().join(CONVERTED).join(file));
             opgauge_onnx::file::write_with(&to, |out| {
                 std::io::copy(&mut fs::File::open(from)?, out).map(drop)
             })?;
         }
     }
-    fix.files = ledger.digests()?;
-    ledger.close(&fix)?;
+    fix.files = output_folder.digests()?;
+    output_folder.close(&fix)?;
     Ok(fix)
 }
 

@@ -283,11 +283,11 @@ impl Work<'_> {
                     "the reference cannot run the rewritten model; please report this".into()
                 ));
             };
-            let ruling = expectation.judge(&new.truth, None, watch)?;
-            if ruling.finding.status.is_failure() && !self.request.as_f16 {
+            let verdict = expectation.judge(&new.truth, None, watch)?;
+            if verdict.finding.status.is_failure() && !self.request.as_f16 {
                 return Ok(Err(format!(
                     "the rewritten model differs from the original: {}",
-                    ruling.finding.message.unwrap_or_default()
+                    verdict.finding.message.unwrap_or_default()
                 )));
             }
             let top1 = check::top1(&expectation.truth, &new.truth)
@@ -296,7 +296,7 @@ impl Work<'_> {
             worst.deviation = worst
                 .deviation
                 .into_iter()
-                .chain(ruling.deviation)
+                .chain(verdict.deviation)
                 .max_by(|a, b| a.relative.0.total_cmp(&b.relative.0));
         }
         Ok(Ok(worst))

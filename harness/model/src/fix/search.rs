@@ -251,7 +251,7 @@ impl Mender<'_> {
         piece.drop_unread_inputs();
         let checked = self.lab.try_piece(&piece)?;
         let Some(got) = checked.outcome.answer(0) else { return Ok(checked.result.into()) };
-        let mut finding = check::ruling(expectation, got, self.lab)?.finding;
+        let mut finding = check::judge_answer(expectation, got, self.lab)?.finding;
         if checked.outcome.placement.left_the_device() {
             finding.status = finding.status.off_the_device();
         }

@@ -6,7 +6,7 @@ use opgauge_runners::Inputs;
 
 use super::Sizes;
 use crate::deviation::mapped;
-use crate::random::Dice;
+use crate::random::Prng;
 
 /// A slip in `--shape` must not fill the memory.
 const MAX_ELEMENTS: usize = 1 << 28;
@@ -33,7 +33,7 @@ pub(super) fn input(
     let name = input.name.to_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let last = shape.last().copied().unwrap_or(1);
-    let mut random = Dice::new(&input.name, sample as u64);
+    let mut random = Prng::new(&input.name, sample as u64);
     let fill = |value: &mut dyn FnMut(usize) -> u64, how: String| {
         let values = (0..count).map(value).map(Scalar::from);
         Ok((Tensor::from_values(dtype, shape.clone(), values).map_err(|e| e.to_string())?, how))
@@ -82,7 +82,7 @@ fn ink(row: usize, column: usize) -> f64 {
         ((row % 32 / 2 * 5 + column % 10 / 2) as u64, column / 10 + row / 32 * 99);
     let is_edge = matches!(column % 10, 0 | 1 | 6) || matches!(row % 32, 10 | 11 | 16 | 20 | 21);
     let is_dark =
-        is_in_letter && is_edge && Dice::new("", (letter as u64) << 8 | stroke).bits() & 3 != 0;
+        is_in_letter && is_edge && Prng::new("", (letter as u64) << 8 | stroke).bits() & 3 != 0;
     if is_dark { -1.0 } else { 1.0 }
 }
 
@@ -99,8 +99,8 @@ pub(crate) fn fresh(graph: &GraphProto, inputs: &Inputs) -> Inputs {
         if !is_data || is_structure || tensor.len() <= MOST_SETTINGS {
             return (name.clone(), tensor.clone());
         }
-        let mut dice = Dice::new(name, u64::MAX);
-        let bits = (0..tensor.len()).map(|_| tensor.bits(dice.bits() as usize % tensor.len()));
+        let mut prng = Prng::new(name, u64::MAX);
+        let bits = (0..tensor.len()).map(|_| tensor.bits(prng.bits() as usize % tensor.len()));
         let redrawn = Tensor::from_bits(tensor.dtype(), tensor.shape().to_vec(), bits);
         (name.clone(), redrawn.expect("the shape is unchanged"))
     };
@@ -109,7 +109,7 @@ pub(crate) fn fresh(graph: &GraphProto, inputs: &Inputs) -> Inputs {
 
 /// Values from −1 to 1 that depend on `name` alone; zeros for types that are not real.
 pub(crate) fn noise(name: &str, dtype: DType, shape: &[usize]) -> Result<Tensor, String> {
-    let mut random = Dice::new(name, 0);
+    let mut random = Prng::new(name, 0);
     let scale = f64::from(dtype.is_float());
     let values = (0..checked_count(shape)?).map(|_| random.signed() * scale);
     Tensor::from_values(dtype, shape.to_vec(), values).map_err(|error| error.to_string())

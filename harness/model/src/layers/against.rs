@@ -69,26 +69,34 @@ fn measure(
     let walk = Walk::new(&model, &quantised.piece.inputs);
     let mut source =
         Quantised { walk, counterparts: &counterparts, wanted: &wanted, values: HashMap::new() };
-    let survey = blame::survey(&trace, &mut source, precision, watch, &mut |sight| {
-        if sight.step.dependence == Dependence::Data && sight.seen.iter().any(Option::is_some) {
-            layers.nodes.push(row(&sight, Verdict::INCONCLUSIVE, None));
+    let survey = blame::survey(&trace, &mut source, precision, watch, &mut |visited| {
+        if visited.step.dependence == Dependence::Data && visited.seen.iter().any(Option::is_some) {
+            layers.nodes.push(row(&visited, Verdict::INCONCLUSIVE, None));
         }
     })?;
 
-    let effects = Effects { expectation, answer: &quantised.truth, slips: &survey.slips, watch };
-    let mut order: Vec<_> = (0..survey.slips.len()).collect();
-    order.sort_by(|&a, &b| survey.slips[b].relative.total_cmp(&survey.slips[a].relative));
+    let effects = Effects {
+        expectation,
+        answer: &quantised.truth,
+        local_errors: &survey.local_errors,
+        watch,
+    };
+    let mut order: Vec<_> = (0..survey.local_errors.len()).collect();
+    order.sort_by(|&a, &b| {
+        survey.local_errors[b].relative.total_cmp(&survey.local_errors[a].relative)
+    });
     let mut faults = Vec::new();
     for at in order.into_iter().take(MOST_LAYERS) {
-        let slip = &survey.slips[at];
-        let cone = their_trace.cone(counterparts[slip.value], |name| wanted.contains(name));
+        let local_error = &survey.local_errors[at];
+        let cone = their_trace.cone(counterparts[local_error.value], |name| wanted.contains(name));
         let mut nodes: Vec<_> = their_trace
             .with_coders(cone)
             .into_iter()
             .map(|it| their_trace.node(it).clone())
             .collect();
         nodes.sort_by_key(|node| (!is_heavy(&node.op_type), is_coder(node)));
-        let message = format!("quantising it adds a relative error of {}", Real(slip.relative));
+        let message =
+            format!("quantising it adds a relative error of {}", Real(local_error.relative));
         let finding = Finding::new(Verdict::IMPRECISE, message);
         faults.push(Fault {
             places: vec![nodes],

@@ -11,7 +11,7 @@ use opgauge_engine::{RUN_SIGNATURE, refuse_foreign};
 use opgauge_results::layers::{LAYERS_FILE, Layer, Layers};
 use opgauge_results::{FORMAT, Host, Status, Verdict};
 
-use crate::blame::{self, Fault, Sight};
+use crate::blame::{self, Fault, VisitedNode};
 use crate::check::{self, Examined, Expectation, Precision, Standard};
 use crate::deviation::{between, of_worst};
 use crate::error::was_stopped;
@@ -98,8 +98,8 @@ fn mark_culprits(layers: &mut Layers) {
 }
 
 /// A node's row, with its errors if its outputs were seen.
-fn row(sight: &Sight, status: Verdict, message: Option<String>) -> Layer {
-    let Sight { step, local, truth, seen, carries_mask } = *sight;
+fn row(visited: &VisitedNode, status: Verdict, message: Option<String>) -> Layer {
+    let VisitedNode { step, local, truth, seen, carries_mask } = *visited;
     let error = |wanted: &[_]| {
         let pairs = wanted
             .iter()

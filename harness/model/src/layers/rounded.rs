@@ -10,7 +10,7 @@ use opgauge_results::real::Real;
 
 use super::masks::{is_masked, saturated};
 use super::{accuse, record, row};
-use crate::blame::{self, Effects, Sight, Source};
+use crate::blame::{self, Effects, Source, VisitedNode};
 use crate::check::{self, Precision, Standard};
 use crate::deviation::{between, largest, mapped, of_worst, reals};
 use crate::error::was_stopped;
@@ -49,11 +49,11 @@ fn measure(
     let piece = piece(&standard.samples[sample]);
     let (trace, judge, mut clamped_a_mask) = (Trace::new(&piece, watch)?, device, false);
     layers.folded = trace.graph().node.len() - trace.data_nodes().count();
-    let survey = blame::survey(&trace, &mut device, precision, watch, &mut |sight| {
-        if sight.step.dependence == Dependence::Data && !sight.step.is_deferred() {
-            let (status, message) = judge.verdict(&sight);
-            clamped_a_mask |= sight.carries_mask && judge.unheld(sight.step).is_some();
-            layers.nodes.push(row(&sight, status, message));
+    let survey = blame::survey(&trace, &mut device, precision, watch, &mut |visited| {
+        if visited.step.dependence == Dependence::Data && !visited.step.is_deferred() {
+            let (status, message) = judge.verdict(&visited);
+            clamped_a_mask |= visited.carries_mask && judge.unheld(visited.step).is_some();
+            layers.nodes.push(row(&visited, status, message));
         }
     })?;
     if clamped_a_mask {
@@ -67,7 +67,7 @@ fn measure(
     };
     layers.outputs = of_worst(&expectation.truth, answer);
     if is_wrong {
-        let effects = Effects { expectation, answer, slips: &survey.slips, watch };
+        let effects = Effects { expectation, answer, local_errors: &survey.local_errors, watch };
         let mut faults = blame::suspects(&trace, &survey, &effects)?;
         for fault in &mut faults {
             let own = layers.nodes.iter().find(|row| row.name == fault.places[0][0].label());
@@ -149,17 +149,18 @@ impl Device {
     }
 
     /// Cancellation is not held against a node: it only reveals the rounding of its inputs.
-    fn verdict(&self, sight: &Sight) -> (Verdict, Option<String>) {
-        let Sight { step, carries_mask, .. } = *sight;
+    fn verdict(&self, visited: &VisitedNode) -> (Verdict, Option<String>) {
+        let VisitedNode { step, carries_mask, .. } = *visited;
         let (dtype, got): (_, Vec<_>) =
-            (self.dtype, sight.seen.iter().flatten().cloned().collect());
-        let own = match sight.local {
+            (self.dtype, visited.seen.iter().flatten().cloned().collect());
+        let own = match visited.local {
             Ok(own) => own,
             Err(gap) => {
                 return (Verdict::SKIPPED, Some(format!("{gap}; later nodes are fed a stand-in")));
             }
         };
-        let is_spoilt = between(sight.truth, own, carries_mask).is_some_and(|it| it.non_finite > 0);
+        let is_spoilt =
+            between(visited.truth, own, carries_mask).is_some_and(|it| it.non_finite > 0);
         let loss = |got: &[Tensor]| between(own, got, carries_mask).map_or(0.0, |it| it.relative.0);
         let pairs = own.iter().zip(&got).flat_map(|(own, got)| reals(own).zip(reals(got)));
         let lost = pairs.filter(|&(own, got)| {

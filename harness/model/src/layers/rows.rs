@@ -11,7 +11,7 @@ use opgauge_runners::Outcome;
 
 use super::masks::saturated;
 use super::row;
-use crate::blame::{OnBackend, Sight, marks, survey};
+use crate::blame::{OnBackend, VisitedNode, marks, survey};
 use crate::check::Precision;
 use crate::deviation::largest;
 use crate::trace::Trace;
@@ -30,8 +30,8 @@ pub(super) fn measure(
     // The nodes whose outputs were not seen, by the name of each. They are judged with their readers.
     let mut unseen = HashMap::<&str, Vec<Step>>::new();
     let rows = &mut layers.nodes;
-    let surveyed = survey(&trace, &mut source, precision, lab.watch, &mut |sight| {
-        let step = sight.step;
+    let surveyed = survey(&trace, &mut source, precision, lab.watch, &mut |visited| {
+        let step = visited.step;
         let mut group: Vec<Step> = Vec::new();
         for earlier in step.node.input.iter().filter_map(|name| unseen.get(name.as_str())).flatten()
         {
@@ -42,18 +42,18 @@ pub(super) fn measure(
         if step.dependence != Dependence::Data {
             return;
         }
-        if sight.seen.iter().all(Option::is_none) {
+        if visited.seen.iter().all(Option::is_none) {
             if trace.with_coders([step.index]).len() > 1 || step.node.op_type == "DequantizeLinear"
             {
                 unseen.extend(step.output_names().map(|name| (name, group.clone())));
             }
             return rows.push(row(
-                &sight,
+                &visited,
                 Verdict::SKIPPED,
                 Some("its output could not be taken".into()),
             ));
         }
-        let (status, message) = verdict(&group, &sight, precision, lab.profile());
+        let (status, message) = verdict(&group, &visited, precision, lab.profile());
         for earlier in
             rows.iter_mut().rev().take_while(|row| group.iter().any(|it| it.index <= row.index))
         {
@@ -63,7 +63,7 @@ pub(super) fn measure(
                     (status, Some(format!("judged with {}", step.node.label())));
             }
         }
-        rows.push(row(&sight, status, message));
+        rows.push(row(&visited, status, message));
     });
     for row in rows {
         if let Some(failure) = source.failures.remove(&row.index) {
@@ -76,24 +76,24 @@ pub(super) fn measure(
 /// The verdict on the last of the steps, together with those before it.
 fn verdict(
     group: &[Step],
-    sight: &Sight,
+    visited: &VisitedNode,
     precision: Precision,
     profile: &Profile,
 ) -> (Verdict, Option<String>) {
-    if let Err(gap) = sight.local {
+    if let Err(gap) = visited.local {
         return (Verdict::SKIPPED, Some(gap.to_string()));
     }
     // A device holds a mask at the edge of its range, or beyond it.
     let held = |tensor: &Tensor| match precision.working.and_then(DType::float_format) {
-        Some(format) if tensor.dtype().is_float() && sight.carries_mask => {
+        Some(format) if tensor.dtype().is_float() && visited.carries_mask => {
             saturated(tensor, format)
         }
         _ => tensor.clone(),
     };
-    let seen = sight
+    let seen = visited
         .step
         .output_names()
-        .zip(sight.seen)
+        .zip(visited.seen)
         .filter_map(|(name, it)| Some((name, held(it.as_ref()?))));
     let (names, got): (Vec<_>, Vec<_>) = seen.unzip();
     let check = Piece::of_steps(group, &names).ok().and_then(|piece| {
@@ -107,7 +107,7 @@ fn verdict(
         Some((verdict, _)) if verdict == Status::Pass => (verdict, None),
         Some((verdict, _))
             if verdict == Status::Imprecise
-                && let Some(pass) = within_a_rounding(sight, &got) =>
+                && let Some(pass) = within_a_rounding(visited, &got) =>
         {
             (pass, None)
         }
@@ -116,18 +116,18 @@ fn verdict(
 }
 
 /// A backend may hold a sum's operands more exactly than it shows them. That matters where they cancel.
-fn within_a_rounding(sight: &Sight, got: &[Tensor]) -> Option<Verdict> {
-    let own = sight
+fn within_a_rounding(visited: &VisitedNode, got: &[Tensor]) -> Option<Verdict> {
+    let own = visited
         .local
         .as_ref()
         .ok()
-        .filter(|_| matches!(&*sight.step.node.op_type, "Add" | "Sub" | "Sum"))?;
+        .filter(|_| matches!(&*visited.step.node.op_type, "Add" | "Sub" | "Sum"))?;
     let rounding = |it: &Operand| {
         Some(it.tensor.dtype().float_format()?.unit_roundoff() * largest(&it.tensor))
     };
-    let atol = 2.0 * sight.step.operands.iter().filter_map(rounding).sum::<f64>();
+    let atol = 2.0 * visited.step.operands.iter().filter_map(rounding).sum::<f64>();
     let expected: Vec<_> = own.iter().map(|it| Expected::from_tensor("", it)).collect();
     let criteria = Criteria { limit: Limit::Tolerance { rtol: 0.0, atol }, ..Criteria::default() };
     Some(judge(&expected, got, &criteria).verdict)
-        .filter(|it| *it == Status::Pass && !sight.carries_mask)
+        .filter(|it| *it == Status::Pass && !visited.carries_mask)
 }

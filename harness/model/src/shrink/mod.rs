@@ -1,6 +1,6 @@
 //! The fewest nodes and elements that fail as a case or a model does, for `shrink` and `explore`.
 
-mod disguise;
+mod anonymiser;
 mod elements;
 mod nodes;
 mod plainer;
@@ -19,7 +19,7 @@ use opgauge_results::audit::Finding;
 use opgauge_results::shrink::{REPORT_FILE, SCRIPT_FILE, SHRINK_FILE, Shrunk, Size};
 use opgauge_results::{FORMAT, Host, Input};
 
-use crate::ledger::Ledger;
+use crate::output_folder::OutputFolder;
 use crate::{Error, Lab, Subject};
 pub use plainer::{BYSTANDER, Condition};
 pub use sample::Sample;
@@ -32,8 +32,8 @@ const MOST_ATTEMPTS: usize = 1500;
 const LEAST_PART: f64 = 16.0;
 
 /// Fails if writing to `dir` would replace the `original`, or anything that is no reproducer's.
-pub fn claim(dir: &Path, original: &Path) -> Result<Ledger, Error> {
-    Ledger::claim(dir, SHRINK_FILE, &[MODEL_FILE, SCRIPT_FILE, REPORT_FILE], original)
+pub fn claim(dir: &Path, original: &Path) -> Result<OutputFolder, Error> {
+    OutputFolder::claim(dir, SHRINK_FILE, &[MODEL_FILE, SCRIPT_FILE, REPORT_FILE], original)
 }
 
 /// Shrinks the failure that `start` found, and disguises what is left. Once the lab's watch says stop, it
@@ -73,9 +73,9 @@ pub fn shrink(
         Search::new(sample, seen, lab.bench, Limit { attempts: MOST_ATTEMPTS, stop: &stop });
     (search.progress, search.counts, search.before) = (&progress, &keeps_the_culprit, start.before);
     search.reduce_nodes()?;
-    let mut disguise = disguise::Disguise::new(start.check.is_some());
+    let mut anonymiser = anonymiser::Anonymiser::new(start.check.is_some());
     // Weights are replaced before they are cut, or the search may end where only the real ones fail.
-    disguise.redraw_weights(&mut search)?;
+    anonymiser.redraw_weights(&mut search)?;
     // Smaller tensors can free a node, and the reverse.
     search.repeat(|search| {
         search.reduce_nodes()?;
@@ -83,7 +83,7 @@ pub fn shrink(
     })?;
     let early =
         search.is_spent().then(|| "the search was cut short, so this may shrink further".into());
-    let (remains, weights) = disguise.finish(&mut search)?;
+    let (remains, weights) = anonymiser.finish(&mut search)?;
     if !(weights.is_empty() || keeps_weights) {
         return Err(Error::NeedsWeights { path, weights: weights.join(", ") });
     }
@@ -121,7 +121,7 @@ impl Reproducer {
     pub fn write(
         &self,
         target: &Target,
-        mut ledger: Ledger,
+        mut output_folder: OutputFolder,
         report: impl FnOnce(&Shrunk) -> String,
     ) -> Result<Shrunk, Error> {
         let Self { sample, seen: Seen { result, check, outcome, .. }, .. } = self;
@@ -133,7 +133,7 @@ impl Reproducer {
             let set = folder::DataSet { inputs: inputs.clone(), outputs };
             for (role, count) in [("input", set.inputs.len()), ("output", set.outputs.len())] {
                 let name = |k| format!("test_data_set_{index}/{role}_{k}.pb");
-                (0..count).try_for_each(|k| ledger.extend(&name(k)))?;
+                (0..count).try_for_each(|k| output_folder.extend(&name(k)))?;
             }
             sets.push(set);
         }
@@ -165,14 +165,14 @@ impl Reproducer {
             notes: self.notes.iter().chain(script.as_ref().err()).cloned().collect(),
             has_script: script.is_ok(),
         };
-        ledger.clear()?;
-        opgauge_engine::write_test_folder(ledger.dir(), &sample.model, sets)?;
+        output_folder.clear()?;
+        opgauge_engine::write_test_folder(output_folder.dir(), &sample.model, sets)?;
         script
             .iter()
-            .try_for_each(|script| file::write(&ledger.dir().join(SCRIPT_FILE), script))?;
-        file::write(&ledger.dir().join(REPORT_FILE), report(&shrunk))?;
-        shrunk.files = ledger.digests()?;
-        ledger.close(&shrunk)?;
+            .try_for_each(|script| file::write(&output_folder.dir().join(SCRIPT_FILE), script))?;
+        file::write(&output_folder.dir().join(REPORT_FILE), report(&shrunk))?;
+        shrunk.files = output_folder.digests()?;
+        output_folder.close(&shrunk)?;
         Ok(shrunk)
     }
 }

@@ -37,15 +37,15 @@ pub fn execute(
 ) -> Ending {
     let waiting = args.wait()?;
     let subject = args.load(&freeze)?;
-    let ledger = fix::claim(&subject, &args.out)?;
+    let output_folder = fix::claim(&subject, &args.out)?;
     let request = Request {
         opset,
         as_f16: dtype.is_some(),
         allows_limits: allow_limits,
         min_cosine: cosine.min_cosine,
     };
-    let fix =
-        waiting.in_lab(&args, |lab| fix::fix(&subject, lab, request, ledger).map_err(report))?;
+    let fix = waiting
+        .in_lab(&args, |lab| fix::fix(&subject, lab, request, output_folder).map_err(report))?;
     console::print(opgauge_reports::audit::fix_summary(&fix))?;
     if !fix.files.is_empty() {
         console::print(format!("Model: {}", fix.after.model))?;

@@ -9,13 +9,13 @@ pub(super) mod wiring;
 use opgauge_onnx::Tensor;
 use opgauge_onnx::proto::NodeProto;
 
-use super::dice::Dice;
+use super::prng::Prng;
 use super::quantize;
 use super::seeds::Seeds;
 use super::sketch::Sketch;
 
 /// Edits a sketch, which is then settled. `None` if it does not apply.
-pub(super) type Mutation = fn(&mut Sketch, &mut Dice, &Seeds) -> Option<()>;
+pub(super) type Mutation = fn(&mut Sketch, &mut Prng, &Seeds) -> Option<()>;
 
 /// Each with how often to try it, and its name.
 pub(super) const MUTATIONS: &[(usize, (&str, Mutation))] = &[
@@ -64,20 +64,20 @@ pub(super) const RESPELLINGS: &[(usize, Mutation)] = &[
 /// A node that works on data, not on a shape or an index.
 fn data_node(
     sketch: &Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     wanted: impl Fn(&NodeProto) -> bool,
 ) -> Option<usize> {
     let settings = sketch.settings();
     let is_free = |node: &NodeProto| {
         node.subgraphs().next().is_none() && node.output.iter().all(|it| !settings.contains(it))
     };
-    dice.pick((0..sketch.len()).filter(|&at| is_free(sketch.node(at)) && wanted(sketch.node(at))))
+    prng.pick((0..sketch.len()).filter(|&at| is_free(sketch.node(at)) && wanted(sketch.node(at))))
 }
 
 /// A node and one of its slots that holds data.
 fn data_slot(
     sketch: &Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     wanted: impl Fn(&str) -> bool,
 ) -> Option<(usize, usize)> {
     let settings = sketch.settings();
@@ -85,15 +85,15 @@ fn data_slot(
         node.input.iter().enumerate().map(move |(slot, name)| (at, slot, name))
     });
     let slots = slots.filter(|(.., it)| !it.is_empty() && !settings.contains(*it) && wanted(it));
-    dice.pick(slots.map(|(at, slot, _)| (at, slot)))
+    prng.pick(slots.map(|(at, slot, _)| (at, slot)))
 }
 
-fn data_leaf(sketch: &Sketch, dice: &mut Dice) -> Option<(String, Tensor)> {
-    let name = dice.pick(sketch.data_leaves())?;
+fn data_leaf(sketch: &Sketch, prng: &mut Prng) -> Option<(String, Tensor)> {
+    let name = prng.pick(sketch.data_leaves())?;
     Some((name.clone(), sketch.tensor(&name)?.clone()))
 }
 
-fn inner_value(sketch: &Sketch, dice: &mut Dice) -> Option<String> {
+fn inner_value(sketch: &Sketch, prng: &mut Prng) -> Option<String> {
     let read = sketch.nodes().flat_map(NodeProto::reads);
-    dice.pick(read.filter(|name| !sketch.is_leaf(name))).map(str::to_owned)
+    prng.pick(read.filter(|name| !sketch.is_leaf(name))).map(str::to_owned)
 }

@@ -7,20 +7,20 @@ use opgauge_onnx::signature::{self, Arity};
 use opgauge_onnx::{DType, Tensor};
 
 use super::data_node;
-use crate::generate::dice::Dice;
+use crate::generate::prng::Prng;
 use crate::generate::seeds::{self, Seeds};
 use crate::generate::settings;
 use crate::generate::sketch::{Sketch, Source};
 
 /// Draws one attribute or setting again, or takes it from another of the operator's cases.
-pub fn redraw(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<()> {
-    redraw_from(sketch, dice, seeds, 0)
+pub fn redraw(sketch: &mut Sketch, prng: &mut Prng, seeds: &Seeds) -> Option<()> {
+    redraw_from(sketch, prng, seeds, 0)
 }
 
 /// The same in one of the nodes from position `first` on.
 pub fn redraw_from(
     sketch: &mut Sketch,
-    dice: &mut Dice,
+    prng: &mut Prng,
     seeds: &Seeds,
     first: usize,
 ) -> Option<()> {
@@ -36,14 +36,14 @@ pub fn redraw_from(
             choices.extend(signature.attributes.iter().map(|attribute| (at, &attribute.name)));
         }
     }
-    let (at, name) = dice.pick(choices)?;
+    let (at, name) = prng.pick(choices)?;
     let mut site = sketch.site(at)?;
-    if site.is_given(name) && dice.chance(12) && site.omit(name).is_some() {
+    if site.is_given(name) && prng.chance(12) && site.omit(name).is_some() {
         return Some(());
     }
-    settings::draw(&mut site, dice, name).or_else(|| {
+    settings::draw(&mut site, prng, name).or_else(|| {
         let given = (0..4).find_map(|_| {
-            let other = seeds.of_operator(dice, site.op(), DType::F32)?.build().ok()?.model;
+            let other = seeds.of_operator(prng, site.op(), DType::F32)?.build().ok()?.model;
             let is_alike =
                 signature::in_force(site.op(), other.opset()?)?.since <= site.signature.since;
             let node = other.graph.node.iter().find(|node| node.operator() == site.op())?;
@@ -56,18 +56,18 @@ pub fn redraw_from(
 }
 
 /// Leaves out or adds an optional input or output.
-pub fn optional(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<()> {
+pub fn optional(sketch: &mut Sketch, prng: &mut Prng, seeds: &Seeds) -> Option<()> {
     let is_optional = |it: &signature::Parameter| it.arity == Arity::Optional;
     let has_one = |node: &NodeProto| {
         let signature = signature::in_force(&node.operator(), sketch.opset);
         let signature = signature.filter(|it| !it.is_contrib());
         signature.is_some_and(|it| it.inputs.iter().chain(&it.outputs).any(is_optional))
     };
-    let at = data_node(sketch, dice, has_one)?;
+    let at = data_node(sketch, prng, has_one)?;
     let mut site = sketch.site(at)?;
     let (inputs, outputs) = (&site.signature.inputs, &site.signature.outputs);
     let choices = inputs.iter().chain(outputs).enumerate().filter(|it| is_optional(it.1));
-    let (position, parameter) = dice.pick(choices)?;
+    let (position, parameter) = prng.pick(choices)?;
     if let Some(position) = position.checked_sub(inputs.len()) {
         let fresh = site.sketch.name();
         let outputs = &mut site.node_mut().output;
@@ -81,7 +81,7 @@ pub fn optional(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<(
         return site.omit(&parameter.name);
     }
     let tensor = (0..4).find_map(|_| {
-        let other = seeds::sketch(seeds.of_operator(dice, site.op(), DType::F32)?, dice)?;
+        let other = seeds::sketch(seeds.of_operator(prng, site.op(), DType::F32)?, prng)?;
         let node = other.nodes().find(|node| node.operator() == site.op())?;
         let name = &signature::in_force(site.op(), other.opset)?.input(position)?.name;
         other.tensor(node.input.get(position).filter(|_| *name == parameter.name)?).cloned()
@@ -91,8 +91,8 @@ pub fn optional(sketch: &mut Sketch, dice: &mut Dice, seeds: &Seeds) -> Option<(
 }
 
 /// Spells a stored shape as exporters do, from the sizes of values that have them.
-pub fn computed_shape(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
-    let mut at = data_node(sketch, dice, |node| matches!(&*node.op_type, "Reshape" | "Expand"))?;
+pub fn computed_shape(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
+    let mut at = data_node(sketch, prng, |node| matches!(&*node.op_type, "Reshape" | "Expand"))?;
     let shape = Some(sketch.site(at)?).filter(|site| site.is_leaf(1))?.ints("shape")?;
     let (known, mut parts) = (sketch.data_before(at), Vec::new());
     let (mut shapes, start) = (BTreeMap::new(), at);
@@ -100,7 +100,7 @@ pub fn computed_shape(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option
         let axes = known.iter().filter_map(|name| Some((name, sketch.tensor(name)?.shape())));
         let axes =
             axes.flat_map(|(name, it)| (0..it.len()).map(move |axis| (name, axis, it[axis])));
-        let source = dice.pick(axes.filter(|it| it.2 as i64 == size)).filter(|_| dice.chance(80));
+        let source = prng.pick(axes.filter(|it| it.2 as i64 == size)).filter(|_| prng.chance(80));
         let Some((name, axis, _)) = source else {
             parts.push(sketch.leaf(Tensor::vector(DType::I64, [size]), Source::Stored));
             continue;
@@ -115,7 +115,7 @@ pub fn computed_shape(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option
             shapes.insert(name, add("Shape", name, &[])?);
         }
         let list = |n: usize| Tensor::vector(DType::I64, [n]);
-        parts.push(match dice.below(4) {
+        parts.push(match prng.below(4) {
             0 => add("Slice", &shapes[name], &[("starts", list(axis)), ("ends", list(axis + 1))])?,
             1 => add("Gather", &shapes[name], &[("indices", list(axis))])?,
             _ => {
@@ -134,10 +134,10 @@ pub fn computed_shape(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option
 }
 
 /// Counts axes from the other end, in about half of the nodes.
-pub fn other_signs(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
+pub fn other_signs(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
     let count = sketch.len();
     let mut flip = |at: usize| {
-        let mut site = sketch.site(at).filter(|it| it.sketch.opset >= 11 && dice.chance(60))?;
+        let mut site = sketch.site(at).filter(|it| it.sketch.opset >= 11 && prng.chance(60))?;
         let name = ["axes", "axis"].into_iter().find(|name| site.takes(name))?;
         if site.signature.is_contrib() || site.slot(name).is_some_and(|slot| !site.is_leaf(slot)) {
             return None;
@@ -155,7 +155,7 @@ pub fn other_signs(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()
 }
 
 /// Gives indices and limits as i32, wherever a node takes that too.
-pub fn narrow_indices(sketch: &mut Sketch, _: &mut Dice, _: &Seeds) -> Option<()> {
+pub fn narrow_indices(sketch: &mut Sketch, _: &mut Prng, _: &Seeds) -> Option<()> {
     let mut changed = None;
     for at in 0..sketch.len() {
         let mut site = sketch.site(at)?;
@@ -173,8 +173,8 @@ pub fn narrow_indices(sketch: &mut Sketch, _: &mut Dice, _: &Seeds) -> Option<()
 }
 
 /// Writes out every attribute that has a default, or leaves out each that is at its default.
-pub fn defaults(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
-    let (writes, mut changed) = (dice.chance(50), None);
+pub fn defaults(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
+    let (writes, mut changed) = (prng.chance(50), None);
     for at in 0..sketch.len() {
         let mut site = sketch.site(at)?;
         // A cast may have only the attributes that bear on its type.
@@ -195,12 +195,12 @@ pub fn defaults(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
 }
 
 /// Gives a node's last optional inputs as empty names, where it had left them out.
-pub fn empty_names(sketch: &mut Sketch, dice: &mut Dice, _: &Seeds) -> Option<()> {
+pub fn empty_names(sketch: &mut Sketch, prng: &mut Prng, _: &Seeds) -> Option<()> {
     let room = |node: &NodeProto| {
         let signature = signature::in_force(&node.operator(), sketch.opset);
         signature.filter(|it| !it.is_contrib()).map_or(0, |it| it.inputs.len())
     };
-    let at = data_node(sketch, dice, |node| node.input.len() < room(node))?;
+    let at = data_node(sketch, prng, |node| node.input.len() < room(node))?;
     let count = room(sketch.node(at));
     let is_optional = sketch.signature(at)?.inputs[count - 1].arity == Arity::Optional;
     is_optional.then(|| sketch.node_mut(at).input.resize(count, String::new()))

@@ -9,7 +9,7 @@ use crate::shape;
 use crate::value::Value;
 
 /// What sets one operator's operands apart.
-pub(super) struct Variety {
+pub(super) struct CellKind {
     pub gates: usize,
     /// The hidden state, and for LSTM the cell's.
     pub states: usize,
@@ -42,7 +42,7 @@ pub(super) struct Step<'a> {
 /// Gives Y and then each state's last value. `advance` takes the states one step on.
 pub(super) fn run(
     call: &Call,
-    variety: &Variety,
+    kind: &CellKind,
     advance: impl Fn(&Step, &[Vec<Num>]) -> Vec<Vec<Num>>,
 ) -> Result<Vec<Value>> {
     let reversed: &[bool] = match call.attribute::<String>("direction")?.as_str() {
@@ -55,28 +55,28 @@ pub(super) fn run(
     let batch_first = call.optional_attribute("layout")?.unwrap_or(false);
     let swap = |x: &Value| x.dims::<3>().and(Ok(if batch_first { [1, 0, 2] } else { [0, 1, 2] }));
     let swapped = |x: &Value| x.transpose(&swap(x)?);
-    let layer = Layer::of(call, variety, swapped(call.input(0)?)?, directions)?;
+    let layer = Layer::of(call, kind, swapped(call.input(0)?)?, directions)?;
     let (dtype, steps, batch, hidden) =
         (layer.x.dtype(), layer.x.shape()[0], layer.batch, layer.hidden);
-    let activations = Activation::all(call, variety.activations, directions)?;
+    let activations = Activation::all(call, kind.activations, directions)?;
 
     let (y_shape, state_shape) = ([steps, directions, batch, hidden], [directions, batch, hidden]);
     let zero = call.number(dtype, 0);
     let mut y = vec![zero; shape::checked_count(&y_shape)?];
-    let mut last = vec![vec![zero; shape::checked_count(&state_shape)?]; variety.states];
+    let mut last = vec![vec![zero; shape::checked_count(&state_shape)?]; kind.states];
     let lengths = lengths(call, batch, steps)?;
     let initial = |state: usize| match call.optional_input(5 + state) {
         Some(given) => swapped(given),
         None => Value::from_fn(dtype, &state_shape, |_| call.number(dtype, 0)),
     };
-    let initial = (0..variety.states).map(initial).collect::<Result<Vec<_>>>()?;
+    let initial = (0..kind.states).map(initial).collect::<Result<Vec<_>>>()?;
     require!(
         initial.iter().all(|state| state.shape() == state_shape),
         "an initial state does not fit {directions} directions, a batch of {batch} and {hidden} units"
     );
 
     let size = batch * hidden;
-    for (direction, activations) in activations.chunks(variety.activations.len()).enumerate() {
+    for (direction, activations) in activations.chunks(kind.activations.len()).enumerate() {
         let start = |state: &Value| state.iter().skip(direction * size).take(size).collect();
         let mut states: Vec<Vec<Num>> = initial.iter().map(start).collect();
         for count in 0..if batch == 0 { 0 } else { steps } {
@@ -134,13 +134,13 @@ fn lengths(call: &Call, batch: usize, steps: usize) -> Result<Vec<usize>> {
 }
 
 impl<'a> Layer<'a> {
-    fn of(call: &'a Call<'a>, variety: &Variety, x: Value, directions: usize) -> Result<Self> {
+    fn of(call: &'a Call<'a>, kind: &CellKind, x: Value, directions: usize) -> Result<Self> {
         let (w, r) = (call.input(1)?, call.input(2)?);
         let (bias, peepholes) = (call.optional_input(3), call.optional_input(7));
         let [_, batch, features] = x.dims()?;
         let hidden = call.optional_attribute("hidden_size")?.unwrap_or(r.dims::<3>()?[2]);
         require!(hidden > 0, "hidden_size must be at least 1");
-        let rows = hidden.saturating_mul(variety.gates);
+        let rows = hidden.saturating_mul(kind.gates);
         for (name, given, shape) in [
             ("W", Some(w), &[directions, rows, features][..]),
             ("R", Some(r), &[directions, rows, hidden]),

@@ -3,7 +3,7 @@
 mod activation;
 mod layer;
 
-use self::layer::{Variety, run};
+use self::layer::{CellKind, run};
 use super::{Operator, multi};
 use crate::arithmetic::Num;
 use crate::call::Call;
@@ -14,14 +14,14 @@ pub(super) const OPERATORS: &[Operator] =
     &[multi("GRU", gru), multi("LSTM", lstm), multi("RNN", rnn)];
 
 fn rnn(call: &Call) -> Result<Vec<Value>> {
-    run(call, &Variety { gates: 1, states: 1, activations: &["Tanh"] }, |step, state| {
+    run(call, &CellKind { gates: 1, states: 1, activations: &["Tanh"] }, |step, state| {
         vec![step.gate(0, &state[0]).into_iter().map(|x| step.activate(0, x)).collect()]
     })
 }
 
 fn gru(call: &Call) -> Result<Vec<Value>> {
     let linear_before_reset: bool = call.attribute("linear_before_reset")?;
-    let cell = Variety { gates: 3, states: 1, activations: &["Sigmoid", "Tanh"] };
+    let cell = CellKind { gates: 3, states: 1, activations: &["Sigmoid", "Tanh"] };
     run(call, &cell, |step, state| {
         let old = &state[0];
         let [z, r] = [0, 1].map(|gate| step.gate(gate, old));
@@ -52,7 +52,7 @@ fn lstm(call: &Call) -> Result<Vec<Value>> {
     // The spec clips "the input of activations", which is read as the gates' alone, or as h's too.
     let clips_cell = call.optional_attribute::<f64>("clip")?.is_some()
         && call.reads("`clip` applies to the cell's state too");
-    let cell = Variety { gates: 4, states: 2, activations: &["Sigmoid", "Tanh", "Tanh"] };
+    let cell = CellKind { gates: 4, states: 2, activations: &["Sigmoid", "Tanh", "Tanh"] };
     run(call, &cell, |step, state| {
         let old = &state[1];
         let [i, o, f, c] = [0, 1, 2, 3].map(|gate| step.gate(gate, &state[0]));

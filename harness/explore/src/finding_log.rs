@@ -13,7 +13,7 @@ use crate::triage::{Example, Failure, Precedents};
 const OPS_NAMED: usize = 6;
 
 #[derive(Default)]
-pub(crate) struct Book {
+pub(crate) struct FindingLog {
     pub precedents: Precedents,
     /// By [`Cause::finding`].
     groups: BTreeMap<String, Group>,
@@ -32,7 +32,7 @@ struct Entry {
     example: Example,
 }
 
-impl Book {
+impl FindingLog {
     pub fn record(&mut self, Failure { cause, blamed, outline, unfinished, example, .. }: Failure) {
         let group = self.groups.entry(cause.finding()).or_default();
         group.graphs += 1;

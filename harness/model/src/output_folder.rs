@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::Error;
 
 /// A folder in which some names are free for us to write.
-pub struct Ledger {
+pub struct OutputFolder {
     dir: PathBuf,
     record: PathBuf,
     /// Relative to `dir`.
@@ -28,7 +28,7 @@ struct Listing {
     files: BTreeMap<String, String>,
 }
 
-impl Ledger {
+impl OutputFolder {
     /// Claims `names` and whatever the `record` of an earlier run lists, none of which may be `source`.
     pub(crate) fn claim(
         dir: &Path,
@@ -41,7 +41,7 @@ impl Ledger {
         let listing =
             file::read_text(&record).ok().and_then(|text| serde_json::from_str(&text).ok());
         let Listing { files } = listing.unwrap_or_default();
-        let mut ledger = Self { dir: dir.to_owned(), record, names: Vec::new() };
+        let mut output_folder = Self { dir: dir.to_owned(), record, names: Vec::new() };
         let is_inside = |name: &&str| file::stays_inside(Path::new(name));
         for name in files.keys().map(String::as_str).filter(is_inside).chain(names.iter().copied())
         {
@@ -51,11 +51,11 @@ impl Ledger {
             {
                 return Err(Error::OntoOriginal { path });
             }
-            if !ledger.names.iter().any(|known| known == name) {
-                ledger.add(name, files.get(name))?;
+            if !output_folder.names.iter().any(|known| known == name) {
+                output_folder.add(name, files.get(name))?;
             }
         }
-        Ok(ledger)
+        Ok(output_folder)
     }
 
     /// Claims a name that was not known at first.

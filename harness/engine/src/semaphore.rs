@@ -3,16 +3,16 @@
 use std::num::NonZeroUsize;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-/// A fixed number of turns, which threads take and give back.
-pub struct Turns {
+/// A fixed number of permits, which threads take and give back.
+pub struct Semaphore {
     free: Mutex<usize>,
     returned: Condvar,
 }
 
-/// Ends when dropped.
-pub(crate) struct Turn<'a>(&'a Turns);
+/// Given back when dropped.
+pub(crate) struct Permit<'a>(&'a Semaphore);
 
-impl Turns {
+impl Semaphore {
     pub(crate) fn new(jobs: NonZeroUsize) -> Self {
         Self { free: Mutex::new(jobs.get()), returned: Condvar::new() }
     }
@@ -23,10 +23,10 @@ impl Turns {
         if jobs == NonZeroUsize::MIN { 1 } else { jobs.get().saturating_mul(2) }
     }
 
-    pub(crate) fn take(&self) -> Turn<'_> {
+    pub(crate) fn take(&self) -> Permit<'_> {
         let waited = self.returned.wait_while(self.free(), |free| *free == 0);
         *waited.unwrap_or_else(PoisonError::into_inner) -= 1;
-        Turn(self)
+        Permit(self)
     }
 
     fn free(&self) -> MutexGuard<'_, usize> {
@@ -34,7 +34,7 @@ impl Turns {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         *self.0.free() += 1;
         self.0.returned.notify_one();
@@ -49,12 +49,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_more_turns_are_held_at_once_than_there_are() {
-        let turns = Turns::new(NonZeroUsize::new(2).unwrap());
+    fn no_more_permits_are_held_at_once_than_there_are() {
+        let semaphore = Semaphore::new(NonZeroUsize::new(2).unwrap());
         let (held, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let work = || {
             for _ in 0..200 {
-                let _turn = turns.take();
+                let _permit = semaphore.take();
                 most.fetch_max(held.fetch_add(1, SeqCst) + 1, SeqCst);
                 thread::yield_now();
                 held.fetch_sub(1, SeqCst);
@@ -62,7 +62,7 @@ mod tests {
         };
         thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(work))));
         assert!((1..=2).contains(&most.into_inner()));
-        let _both = (turns.take(), turns.take());
-        assert_eq!(*turns.free(), 0);
+        let _both = (semaphore.take(), semaphore.take());
+        assert_eq!(*semaphore.free(), 0);
     }
 }

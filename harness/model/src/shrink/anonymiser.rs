@@ -9,7 +9,7 @@ use super::elements::is_setting;
 use super::search::Reply;
 use super::{Sample, Search};
 use crate::deviation::{largest, mapped, power_below, reals};
-use crate::random::Dice;
+use crate::random::Prng;
 use crate::{Dependence, Error, Operand};
 
 /// How many random draws are tried in a tensor's place.
@@ -26,14 +26,14 @@ const FILLINGS: [fn(usize) -> i64; 6] = [
 ];
 
 /// Keeps track of which stored tensors are still the user's.
-pub(super) struct Disguise {
+pub(super) struct Anonymiser {
     /// The model is a user's, and not a generated case.
     is_private: bool,
     /// The names of the user's weights that could not be replaced.
     real: Vec<String>,
 }
 
-impl Disguise {
+impl Anonymiser {
     pub fn new(is_private: bool) -> Self {
         Self { is_private, real: Vec::new() }
     }
@@ -128,10 +128,10 @@ fn is_weight(tensor: &Tensor) -> bool {
 /// Draws a weight anew, keeping only its signs and, to within a factor of two, its size.
 fn redraw(stored: &mut TensorProto, seed: u64) {
     let Some(tensor) = stored.to_tensor().ok().filter(is_weight) else { return };
-    let (mut dice, is_signed) = (Dice::new("weights", seed), reals(&tensor).any(|x| x < 0.0));
+    let (mut prng, is_signed) = (Prng::new("weights", seed), reals(&tensor).any(|x| x < 0.0));
     let size = power_below(largest(&tensor));
     let draw =
-        |_, _| if is_signed { size * dice.signed() } else { size * (0.75 + dice.signed() / 4.0) };
+        |_, _| if is_signed { size * prng.signed() } else { size * (0.75 + prng.signed() / 4.0) };
     *stored = TensorProto::new(&stored.name, &mapped(&tensor, draw));
 }
 

@@ -4,9 +4,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub(super) struct Dice(Xoshiro256PlusPlus);
+pub(super) struct Prng(Xoshiro256PlusPlus);
 
-impl Dice {
+impl Prng {
     pub fn new(seed: u64, graph: u64) -> Self {
         Self(Xoshiro256PlusPlus::seed_from_u64(xxh3_64_with_seed(&graph.to_le_bytes(), seed)))
     }
