@@ -253,6 +253,23 @@ fn mindspore_lite_runs_fixed_sinh_and_is_nan() {
     assert_script_shows_a_wrong_output("Round/11/f32/equal-ties,x=2.5,n=9", "mindspore-lite@2.0.0");
 }
 
+/// With a batch of two, its Where gives a result of the wrong size, and it is the Add that fails.
+#[test]
+#[ignore = "needs mindspore-lite"]
+fn mindspore_lite_has_an_error_traced_to_the_wrong_shape_before_it() {
+    let (sandbox, mut net) = (Sandbox::new(), Net::default());
+    let x = net.input("x", DType::F32, &["batch", "1", "3", "3"]);
+    let [zero, low] = [0.0, -9.0].map(|it| net.constant(Tensor::vector(DType::F32, [it])));
+    let is_positive = net.op("Greater", &[&x, &zero]);
+    let mask = net.op("Where", &[&is_positive, &zero, &low]);
+    let far = (0..40).fold(x, |value, _| net.op("Sigmoid", &[&value]));
+    let y = net.op("Add", &[&far, &mask]);
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    let fix = sandbox.fix("mindspore-lite");
+    assert_eq!(fix["repairs"][0]["ops"], serde_json::json!(["Where"]), "{fix}");
+    assert_eq!(fix["after"]["whole"]["status"], "pass");
+}
+
 #[test]
 #[ignore = "needs ort@1.22.0"]
 fn old_ort_loses_a_padding_in_200_nodes_and_two_reproduce_that() {

@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use opgauge_engine::Checked;
 use opgauge_onnx::proto::{AttributeValue, GraphProto, Message, NodeProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor};
-use opgauge_results::Status;
 use opgauge_results::audit::Finding;
+use opgauge_results::{Status, Verdict};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::blame::MISSHAPEN;
 use crate::pass::visit;
 use crate::trace::named;
 use crate::{Dependence, Error, Gap, Lab, Piece, Step, Walk};
@@ -47,6 +48,15 @@ pub(crate) fn kind(step: &Step) -> u64 {
     if step.has_containers() {
         step.operands.iter().for_each(|operand| operand.tensor.dtype().hash(&mut hasher));
     }
+    hasher.finish()
+}
+
+/// A probe on a batch of one does not speak for a later sample with a batch of two.
+fn with_unit_sizes(kind: u64, step: &Step) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    kind.hash(&mut hasher);
+    let sizes = step.operands.iter().flat_map(|operand| operand.tensor.shape());
+    sizes.for_each(|&size| (size == 1).hash(&mut hasher));
     hasher.finish()
 }
 
@@ -88,7 +98,7 @@ impl Refusals {
     }
 }
 
-/// Nodes of one kind that the backend refuses alone.
+/// Nodes of one kind that the backend refuses alone, or gives a result of the wrong size.
 pub(super) struct Suspect {
     pub nodes: Vec<NodeProto>,
     pub finding: Finding,
@@ -101,7 +111,7 @@ pub(super) fn suspects(piece: &Piece, known: &Refusals, lab: Lab) -> Result<Vec<
     let mut flush = |waiting: &mut Vec<(u64, Step)>| -> Result<(), Error> {
         let findings = waiting.par_iter().map(|(kind, step)| {
             let ask = || Ok(refusal(step, lab)?.map(|it| (it, String::new())));
-            Ok(known.known_or(*kind, ask)?.map(|it| (*kind, it.0)))
+            Ok(known.known_or(with_unit_sizes(*kind, step), ask)?.map(|it| (*kind, it.0)))
         });
         refused.extend(findings.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten());
         waiting.clear();
@@ -132,11 +142,19 @@ pub(super) fn suspects(piece: &Piece, known: &Refusals, lab: Lab) -> Result<Vec<
     Ok(refused.into_iter().map(suspect).collect())
 }
 
-/// Why the backend gives no answer for the node, if it gives none.
+/// Why the backend gives no answer for the node, if it gives none. An answer of the wrong size counts as
+/// none, since it stops the nodes that read it.
 fn refusal(step: &Step, lab: Lab) -> Result<Option<Finding>, Error> {
+    let outputs = step.outputs().unwrap_or_default();
     let refusal = |piece: &Piece| {
-        let result = lab.try_piece(&declared(piece, step))?.result;
-        Ok::<_, Error>(result.status.is_deviation().then(|| Finding::from(result)))
+        let Checked { result, outcome } = lab.try_piece(&declared(piece, step, &outputs))?;
+        let mut pairs = outcome.answer(0).into_iter().flatten().zip(&outputs);
+        Ok::<_, Error>(match result.status.is_deviation() {
+            true => Some(Finding::from(result)),
+            false => pairs
+                .any(|(got, due)| !step.has_containers() && got.len() != due.len())
+                .then(|| Finding::new(Verdict::WRONG, MISSHAPEN.to_owned())),
+        })
     };
     let Ok(mut piece) = step.piece() else { return Ok(None) };
     piece.model.graph.node.iter_mut().for_each(|node| *node = named(node));
@@ -155,9 +173,9 @@ fn refusal(step: &Step, lab: Lab) -> Result<Option<Finding>, Error> {
 }
 
 /// Converters need the types of the outputs. Where the reference has none, the model's own serve.
-fn declared(piece: &Piece, step: &Step) -> Piece {
+fn declared(piece: &Piece, step: &Step, outputs: &[Tensor]) -> Piece {
     let (mut piece, whole) = (piece.clone(), &step.model.graph);
-    piece.declare(&step.outputs().unwrap_or_default());
+    piece.declare(outputs);
     for output in piece.model.graph.output.iter_mut().filter(|output| output.r#type.is_none()) {
         let own = whole.value_info.iter().chain(&whole.output).find(|own| own.name == output.name);
         output.r#type = own.and_then(|own| own.r#type.clone());
