@@ -156,3 +156,13 @@ fn a_quantised_graph_is_conclusive_under_half() {
     sandbox.expect(0, &format!("run {case} --backend reference --profile half"));
     assert_eq!(sandbox.statuses("opgauge-out"), [format!("{case} pass")]);
 }
+
+/// A profile allows for a narrower type, but a backend need not use it.
+#[test]
+fn an_exact_answer_never_fails_under_a_narrower_profile() {
+    let sandbox = Sandbox::new();
+    for profile in ["half", "bfloat"] {
+        let cases = "--op Cast,CastLike,QuantizeLinear,DequantizeLinear,Mul,Exp";
+        sandbox.expect(0, &format!("run {cases} --backend reference --profile {profile} --check"));
+    }
+}

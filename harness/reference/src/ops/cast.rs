@@ -91,7 +91,9 @@ fn to_float(x: Num, working: Working, rounder: &Rounder) -> Num {
     let twice = rounder.round(FloatFormat::F32.round(x.value()));
     let differs = format.precision() < FloatFormat::F32.precision() && twice != y && y.is_finite();
     let result = Num::new(working, y).allowing(if differs { (twice - y).abs() } else { 0.0 });
-    result.saturated().operand().open_if(x.is_open() || (x.is_nan() && !format.has_nan()))
+    // What only the working type cannot hold overflows as any other result does.
+    let result = if working.overflows(y.abs()) { result } else { result.operand() };
+    result.open_if(x.is_open() || (x.is_nan() && !format.has_nan()))
 }
 
 #[derive(Clone, Copy, PartialEq)]

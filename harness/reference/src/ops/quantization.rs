@@ -109,23 +109,30 @@ pub(super) struct Quantizer {
     /// For the float types.
     rounder: Option<Rounder>,
     output: Working,
+    /// The backend is assumed to work in a narrower type than f32, and need not.
+    is_narrowed: bool,
 }
 
 impl Quantizer {
     pub fn new(call: &Call, dtype: DType) -> Result<Self> {
         let rounder = dtype.float_format().map(|format| Rounder::new(call, format)).transpose()?;
-        Ok(Self { rounder, output: call.working(dtype) })
+        let is_narrowed = call.working(DType::F32).dtype != DType::F32;
+        Ok(Self { rounder, output: call.working(dtype), is_narrowed })
     }
 
     /// A `loose` code may be one step off, as it is when an integer kernel requantises.
     pub fn code(&self, quotient: Num, zero_point: Num, loose: bool) -> Num {
-        let (quotient, format) = (quotient.saturated(), self.output.format());
+        let (unsaturated, format) = (quotient.value(), self.output.format());
+        let quotient = quotient.saturated();
         let (y, step) = match &self.rounder {
             None => (integer_code(quotient, zero_point, self.output), 1.0),
             Some(rounder) => {
                 let code =
                     |q| rounder.round(quotient.working().format().round(q) + zero_point.value());
-                let y = quotient.step(code).to(self.output);
+                // Some formats turn an infinity into NaN, and a large number into their largest.
+                let [wide, narrow] = [unsaturated, quotient.value()].map(|q| rounder.round(q));
+                let depends_on_overflow = self.is_narrowed && wide.is_nan() != narrow.is_nan();
+                let y = quotient.step(code).to(self.output).open_if(depends_on_overflow);
                 (y.open_if(quotient.is_nan() && !format.has_nan()), format.ulp(y.value()))
             }
         };
