@@ -107,6 +107,14 @@ impl Baseline {
     }
 }
 
+/// Whether the error is nearly as large as the values, in a tenth of them or more. Stray memory gives
+/// such answers, and may hold the same in every rerun of one night.
+fn is_garbage(result: &CaseResult) -> bool {
+    result.status == Status::Wrong
+        && result.missed * 10 >= result.elements
+        && result.metrics.sqnr_db.is_none_or(|decibels| decibels < 10.0)
+}
+
 /// For a pattern and a backend, the cases of which the pattern is no longer true.
 type Contradicted<'a> = HashMap<(Place, &'a str), HashSet<&'a str>>;
 
@@ -215,8 +223,8 @@ impl<'a> Blessing<'a> {
     fn entry(&self, old: &Baseline, group: &Group, results: &[&CaseResult]) -> Entry {
         // What reads stray memory in one case of a finding may do so in the others on another night.
         let is_noise = |r: &CaseResult| {
-            old.is_erratic(&r.backend)
-                && (r.unsteady || r.finding.as_deref().is_some_and(|id| self.unsteady.contains(id)))
+            let is_unsteady = r.finding.as_deref().is_some_and(|id| self.unsteady.contains(id));
+            old.is_erratic(&r.backend) && (r.unsteady || is_unsteady || is_garbage(r))
         };
         let limit = |r: &CaseResult| match r.is_flaky() || is_noise(r) {
             true => Limit::default(),

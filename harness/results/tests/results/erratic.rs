@@ -52,3 +52,18 @@ fn an_error_may_grow_only_if_it_differs_between_attempts() {
     assert!(failures(&erratic, &worse).is_empty());
     assert_eq!(failures(&steady, &worse), ["a"]);
 }
+
+#[test]
+fn garbage_may_change_but_a_few_misses_or_small_ones_may_not_grow() {
+    for (missed, sqnr_db, may_grow) in [(30, -200.0, true), (1, -200.0, false), (30, 25.0, false)] {
+        let measured = |error| {
+            let mut run = crashing("the process was killed by SIGSEGV");
+            run.results[0] = run_with_error(Wrong, error).results.remove(0);
+            let wrong = &mut run.results[0];
+            (wrong.elements, wrong.missed, wrong.metrics.sqnr_db) = (100, missed, Some(sqnr_db));
+            run
+        };
+        let baseline = bless(&measured(100.0));
+        assert_eq!(failures(&baseline, &measured(1e9)).is_empty(), may_grow, "{missed} {sqnr_db}");
+    }
+}
