@@ -339,7 +339,8 @@ fn of_type(dtype: Option<DType>) -> Option<Feature> {
         _ if from.bits() <= 16 => ("in integers of 16 bits or fewer".to_owned(), Sort::Type),
         _ => ("in integers of 32 bits or more".to_owned(), Sort::Own),
     };
-    Some(feature(sort, words, "in a 32-bit type", move |sample| {
+    let without = if from == DType::I32 { "in f32" } else { "in f32 or i32" };
+    Some(feature(sort, words, without, move |sample| {
         let others = [DType::F32, DType::I32].into_iter();
         others.filter_map(|to| sample.retyped(from, to)).find(|form| form.values().is_some())
     }))
