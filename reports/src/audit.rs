@@ -20,8 +20,9 @@ pub fn summary(audit: &Audit) -> String {
         (0, _) => "No blocker was found, but the model was not shown to be right.".to_owned(),
         (all, _) if repairable == 0 => format!("{}.", count(all, "blocker")),
         (all, _) => format!(
-            "{}; `opgauge model fix` repairs {}.",
+            "{}; `opgauge model fix` repairs {}{}.",
             count(all, "blocker"),
+            if audit.stopped && repairable < all { "at least " } else { "" },
             number(repairable)
         ),
     };
@@ -76,7 +77,7 @@ pub fn fix_summary(fix: &Fix) -> String {
 
 fn cut_short(audit: &Audit) -> Option<String> {
     audit.stopped.then(|| {
-        "The search was cut short, so there may be more. --time sets how long it may take."
+        "The search was cut short, so there may be more blockers or repairs. --time sets how long it may take."
             .to_owned()
     })
 }

@@ -109,6 +109,11 @@ pub struct Lab<'a> {
 }
 
 impl Lab<'_> {
+    /// The lab with this deadline, unless it has one already.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { watch: Watch { deadline: self.watch.deadline.or(deadline), ..self.watch }, ..self }
+    }
+
     pub(crate) fn profile(&self) -> &Profile {
         self.bench.target.profile()
     }

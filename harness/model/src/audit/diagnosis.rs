@@ -15,12 +15,12 @@ use crate::check::{self, Examined, Expectation, Precision, Standard};
 use crate::edit::all_nodes;
 use crate::fix::opset;
 use crate::inline::inlined;
-use crate::{Error, Lab, Piece, Subject, Watch, blame};
+use crate::{Error, Lab, Piece, Subject, blame};
 
 /// One cause can hide the next, so the model is run again without it, at most this many times.
 const MOST_ROUNDS: usize = 6;
 /// How long an audit spends on that and on bisections, unless the user has set a time.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
@@ -128,7 +128,7 @@ impl Diagnosis {
     pub(super) fn hurried<'a>(&mut self, lab: Lab<'a>) -> Lab<'a> {
         let own = (!self.is_tireless)
             .then(|| *self.deadline.get_or_insert_with(|| Instant::now() + PATIENCE));
-        Lab { watch: Watch { deadline: lab.watch.deadline.or(own), ..lab.watch }, ..lab }
+        lab.until(own)
     }
 
     fn rounds(

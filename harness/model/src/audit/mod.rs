@@ -7,6 +7,7 @@ mod record;
 mod refusal;
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use opgauge_engine::{RUN_SIGNATURE, refuse_foreign};
 use opgauge_results::audit::{AUDIT_FILE, Audit};
@@ -18,6 +19,9 @@ use crate::inline::inlined;
 use crate::{Error, Lab, Piece, Subject};
 pub(crate) use diagnosis::{Cause, Diagnosis, Found};
 pub(crate) use record::{add_blocker, blocker, record};
+
+/// How long an audit looks for repairs, unless the user has set a time. `model fix` has no such limit.
+const TIME_FOR_REPAIRS: Duration = Duration::from_secs(10);
 
 /// Fails if `dir` holds someone else's file under the name that `model audit` writes.
 pub fn claim(dir: &Path) -> Result<(), Error> {
@@ -37,8 +41,8 @@ pub fn audit(subject: &Subject, lab: Lab) -> Result<Audit, Error> {
         };
         diagnosis.add(&examined, standard.expectation(examined.sample), true, lab)?;
         piece.model = diagnosis.converted.take().unwrap_or(piece.model);
-        mendings = Mender::new(lab, false).mend(&piece, &standard.samples, &diagnosis.found)?;
-        Ok(())
+        let mut mender = Mender::new(lab.until(Some(Instant::now() + TIME_FOR_REPAIRS)), false);
+        mender.mend_into(&piece, &standard.samples, &diagnosis.found, &mut mendings)
     })())?;
     mendings.resize_with(diagnosis.found.len(), Mending::default);
     let audit = record(subject, &inlined(&subject.model), check, &diagnosis, &mendings);

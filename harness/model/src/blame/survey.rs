@@ -71,9 +71,11 @@ pub(crate) fn survey<'a>(
         (watch.say)(&format!("measuring node {} of {count}", true_step.index + 1));
         source.prepare(true_step.index, &drifted)?;
         let Some(step) = drifted.step() else { break };
-        let truth = true_step.outputs();
-        let local =
-            if step.dependence == Dependence::Data { step.outputs() } else { truth.clone() };
+        let (truth, local) = rayon::join(
+            || true_step.outputs(),
+            || (step.dependence == Dependence::Data).then(|| step.outputs()),
+        );
+        let local = local.unwrap_or_else(|| truth.clone());
         let seen =
             if step.dependence == Dependence::Data { source.give(&step)? } else { Vec::new() };
         let (true_outputs, own) =

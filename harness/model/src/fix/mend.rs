@@ -54,6 +54,19 @@ impl<'a> Mender<'a> {
         samples: &[Inputs],
         found: &[Found],
     ) -> Result<Vec<Mending>, Error> {
+        let mut mendings = Vec::new();
+        self.mend_into(piece, samples, found, &mut mendings)?;
+        Ok(mendings)
+    }
+
+    /// The same, but what was found before an error stays in `mendings`.
+    pub fn mend_into(
+        &mut self,
+        piece: &Piece,
+        samples: &[Inputs],
+        found: &[Found],
+        mendings: &mut Vec<Mending>,
+    ) -> Result<(), Error> {
         let mut steps: HashMap<_, _> = found
             .iter()
             .flat_map(|it| it.places.iter().flatten())
@@ -88,7 +101,7 @@ impl<'a> Mender<'a> {
             )?,
             false => Vec::new(),
         };
-        let (mut mendings, mut selections) = (Vec::new(), None);
+        let mut selections = None;
         for found in found {
             let rescaling = rescalings.iter().find(|it| {
                 found.is_a_miss() && found.places.iter().flatten().any(|node| it.cures(node))
@@ -140,7 +153,7 @@ impl<'a> Mender<'a> {
             }
             mendings.push(mending);
         }
-        Ok(mendings)
+        Ok(())
     }
 
     fn mend_place(
