@@ -44,6 +44,7 @@ impl Pool {
 struct Usage {
     pool: &'static Pool,
     held: usize,
+    limit: usize,
     /// Taken from the pool. `None` for the large case.
     granted: Option<usize>,
 }
@@ -51,7 +52,7 @@ struct Usage {
 impl Usage {
     fn make_room(&mut self, bytes: usize) -> Result<(), Error> {
         let needed = self.held.saturating_add(bytes);
-        if needed > MAX_CASE_BYTES {
+        if needed > self.limit {
             return Err(Error::Declined(OVER_THE_LIMIT.to_owned()));
         }
         let Some(granted) = self.granted.filter(|&granted| granted < needed) else { return Ok(()) };
@@ -89,11 +90,16 @@ pub struct Meter(());
 
 impl Meter {
     pub fn open() -> Self {
-        Self::within(&POOL)
+        Self::limited_to(MAX_CASE_BYTES)
     }
 
-    fn within(pool: &'static Pool) -> Self {
-        CURRENT.set(Some(Arc::new(Mutex::new(Usage { pool, held: 0, granted: Some(0) }))));
+    /// For work that is worth nothing if it needs more than `bytes`.
+    pub fn limited_to(bytes: usize) -> Self {
+        Self::within(&POOL, bytes)
+    }
+
+    fn within(pool: &'static Pool, limit: usize) -> Self {
+        CURRENT.set(Some(Arc::new(Mutex::new(Usage { pool, held: 0, limit, granted: Some(0) }))));
         Self(())
     }
 }
@@ -156,12 +162,18 @@ mod tests {
     fn a_case_may_hold_exactly_the_limit_and_gets_back_what_it_drops() {
         static POOL: Pool = Pool::new(0);
         assert!(reserve(usize::MAX).is_ok(), "there is no limit without a meter");
-        let _meter = Meter::within(&POOL);
+        let _meter = Meter::within(&POOL, MAX_CASE_BYTES);
         let (gib, half) = (reserve(1 << 30).unwrap(), reserve(1 << 29).unwrap());
         assert!(is_over_the_limit(&reserve((1 << 30) + 1).unwrap_err()));
         assert!(reserve(1 << 30).is_ok());
         drop((gib, half));
         assert!(reserve(5 << 29).is_ok());
+    }
+
+    #[test]
+    fn a_meter_may_have_a_lower_limit() {
+        let _meter = Meter::limited_to(1 << 20);
+        assert!(reserve(1 << 20).is_ok() && reserve((1 << 20) + 1).is_err());
     }
 
     #[test]
@@ -176,7 +188,7 @@ mod tests {
             reservation
         };
         let case = |steps| {
-            let _meter = Meter::within(&POOL);
+            let _meter = Meter::within(&POOL, MAX_CASE_BYTES);
             let _all: Vec<_> = (0..steps).map(step).collect();
             held.fetch_sub(steps, SeqCst);
         };

@@ -10,6 +10,7 @@ use opgauge_model::constraints::Use;
 use opgauge_onnx::proto::{GraphProto, Message, ModelProto, NodeProto, ValueInfoProto};
 use opgauge_onnx::signature::{self, Parameter, Signature};
 use opgauge_onnx::{DType, Tensor};
+use opgauge_reference::memory::Meter;
 use opgauge_reference::{ErrorModel, Expected, evaluate};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -20,6 +21,8 @@ use super::{operands, settings};
 
 /// The reference runs a graph many times to find its bounds, so all its results together stay small.
 const MOST_COMPUTED: usize = 12_000;
+/// A node that needs more would give too large a result, so it is given up before it takes the memory.
+const MOST_BYTES: usize = 1 << 22;
 const MOST_NODES: usize = 64;
 const HIGHEST_RANK: usize = 6;
 
@@ -340,6 +343,7 @@ impl Sketch {
         let graph = GraphProto { node: vec![proto.clone()], output, ..GraphProto::default() };
         let inputs: Vec<_> = names.iter().map(|it| (*it).to_owned()).zip(read.clone()).collect();
         let model = ModelProto::new(graph, self.opset);
+        let _meter = Meter::limited_to(MOST_BYTES);
         let expected = evaluate(&model, &inputs, &ErrorModel::default()).ok()?;
         if !expected.iter().all(|output| is_judgeable(output, &read)) {
             return None;
