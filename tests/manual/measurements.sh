@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The page's run takes most of an hour, so here it gets one operator.
+# The page's run takes a quarter of an hour or more, so here it gets one operator.
 mkdir bin
 printf '#!/bin/sh\nexec "%s" "$@" --op Abs --tier smoke\n' "$(command -v opgauge)" > bin/opgauge
 chmod +x bin/opgauge
