@@ -253,6 +253,19 @@ fn mindspore_lite_runs_fixed_sinh_and_is_nan() {
     assert_script_shows_a_wrong_output("Round/11/f32/equal-ties,x=2.5,n=9", "mindspore-lite@2.0.0");
 }
 
+/// It holds i64 as i32, which is no reason to refuse a rewrite.
+#[test]
+#[ignore = "needs mindspore-lite"]
+fn mindspore_lite_gets_a_mask_from_integers() {
+    let (sandbox, mut net) = (Sandbox::new(), Net::default());
+    let mask = net.input("attention_mask", DType::I64, &["1", "8"]);
+    let to = opgauge_onnx::proto::AttributeValue::Int(DType::Bool.code().into());
+    let y = net.op_with("Cast", &[&mask], &[("to", to)]);
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::Bool)], 13));
+    let fix = sandbox.fix("mindspore-lite");
+    assert_eq!(fix["outcome"], "repaired", "{fix}");
+}
+
 /// With a batch of two, its Where gives a result of the wrong size, and it is the Add that fails.
 #[test]
 #[ignore = "needs mindspore-lite"]

@@ -1,5 +1,6 @@
 //! Chooses a rewrite for a group of nodes, by trying the rules on the backend.
 
+use opgauge_onnx::DType;
 use opgauge_results::audit::{Finding, Rejection, Remedy};
 use opgauge_results::{Status, Verdict};
 
@@ -104,11 +105,12 @@ impl Mender<'_> {
                 ));
                 continue;
             };
+            // A backend that holds i64 in 32 bits loses large values before any rewrite meets them.
+            let is_narrowed = self.context.narrows
+                && step.input(0).is_some_and(|it| it.tensor.dtype() == DType::I64);
+            let may_miss = self.allows_limits || plan.rule.keeps_the_operator() || is_narrowed;
             let (limits, cases) = match self.on_cases(plan, step, depth)? {
-                Ok((limits, _))
-                    if limits.misses_large_values()
-                        && !(self.allows_limits || plan.rule.keeps_the_operator()) =>
-                {
+                Ok((limits, _)) if limits.misses_large_values() && !may_miss => {
                     reject(format!(
                         "on the backend it is {}. --allow-limits lets it be used",
                         limits.phrases().join(", and ")
