@@ -166,3 +166,14 @@ fn an_exact_answer_never_fails_under_a_narrower_profile() {
         sandbox.expect(0, &format!("run {cases} --backend reference --profile {profile} --check"));
     }
 }
+
+/// The true value is 2e-74, which a correct backend holds as zero.
+#[test]
+fn a_size_that_underflow_decides_is_not_judged() {
+    let sandbox = Sandbox::new();
+    let case = "[[case]]\nname = 'tiny'\nopsets = 13\ndtypes = 'f32'\n\
+                inputs.x = { values = [-170, 1] }\nnodes = ['y = NonZero(Exp(x))']\n";
+    sandbox.write("Tiny.toml", case);
+    sandbox.expect(0, "run --cases Tiny.toml --backend reference:variant=forward --out out");
+    assert_eq!(sandbox.statuses("out"), ["Tiny/13/f32/tiny skipped"]);
+}

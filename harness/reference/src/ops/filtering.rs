@@ -25,7 +25,11 @@ fn check_decisive(x: &Value, is_open: impl Fn(Num) -> bool) -> Result<()> {
 }
 
 fn true_offsets(x: &Value) -> Result<Vec<usize>> {
-    check_decisive(x, Num::is_open)?;
+    // Underflow may decide whether a computed element is zero.
+    let may_be_zero = |it: Num| {
+        it.is_rounded() && it.is_true() && it.value().abs() < it.working().format().min_normal()
+    };
+    check_decisive(x, |element| element.is_open() || may_be_zero(element))?;
     Ok((0..x.len()).filter(|&offset| x.get(offset).is_true()).collect())
 }
 
