@@ -17,27 +17,27 @@ fn a_correctly_rounded_backend_is_within_half_an_ulp_on_every_f16() {
 #[test]
 fn the_largest_error_and_the_failing_range_are_found_and_a_stopped_sweep_resumes() {
     let sandbox = Sandbox::new();
-    sandbox.echo_backend("[ -e flaky ] && [ $(wc -l < calls) -gt 3 ] && exit 1");
-    let sweep = "sweep Sin --backend echo.toml --range 0.0036,0.00390625 --profile strict --jobs 1";
+    sandbox.echo_backend("[ -e flaky ] && [ $(wc -l < calls) -gt 2 ] && exit 1");
+    let sweep = "sweep Sin --backend echo.toml --range 0.0033,0.00390625 --profile strict --jobs 1";
     sandbox.expect(0, &format!("{sweep} --out whole"));
     let whole = sandbox.json("whole/sweep.json");
-    let count = 0.003_906_25_f32.to_bits() - 0.0036_f32.to_bits() + 1;
+    let count = 0.003_906_25_f32.to_bits() - 0.0033_f32.to_bits() + 1;
     assert_eq!(whole["inputs"], count);
     assert_eq!(whole["worst_input"], 0.003_906_25);
     assert!((whole["max_ulp"].as_f64().unwrap() - 256.0 / 6.0).abs() < 1e-3);
-    assert_eq!(whole["failing"][0]["from"], f64::from(0.0036_f32));
+    assert_eq!(whole["failing"][0]["from"], f64::from(0.0033_f32));
     assert_eq!(whole["failing"][0]["imprecise"], count);
 
     sandbox.echo_calls();
     sandbox.write("flaky", "");
     sandbox.expect(0, &format!("{sweep} --out out"));
     let stopped = sandbox.json("out/sweep.json");
-    assert_eq!((&stopped["inputs"], &stopped["status"]), (&(2 << 18).into(), &"error".into()));
+    assert_eq!((&stopped["inputs"], &stopped["status"]), (&(1 << 20).into(), &"error".into()));
     std::fs::remove_file(sandbox.path("flaky")).unwrap();
     sandbox.echo_calls();
     sandbox.expect(2, &format!("{sweep} --out out --resume --sample 9"));
     sandbox.expect(0, &format!("{sweep} --out out --resume"));
-    assert_eq!(sandbox.echo_calls().len(), 4);
+    assert_eq!(sandbox.echo_calls().len(), 2);
     assert_eq!(sandbox.json("out/sweep.json"), whole);
 }
 

@@ -28,7 +28,7 @@ pub struct Expected {
     pub opens: Option<(Container, DType)>,
     /// Unrounded: in f64 for reals that were computed.
     values: Tensor,
-    /// Empty if the values were only moved.
+    /// May be empty if all are zero.
     bounds: Vec<f64>,
 }
 
@@ -99,6 +99,10 @@ impl Expected {
 
     pub fn elements(&self) -> impl ExactSizeIterator<Item = Element> + Clone + '_ {
         (0..self.len()).map(|offset| self.get(offset))
+    }
+
+    pub fn has_open_elements(&self) -> bool {
+        self.bounds.contains(&f64::INFINITY)
     }
 
     /// The true values, each rounded once to the output's type.

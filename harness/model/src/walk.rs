@@ -144,8 +144,7 @@ impl<'a> Step<'a> {
         let piece = self.piece()?;
         let (expected, others) =
             Readings::first(&piece.model, &piece.inputs, &ErrorModel::default())?;
-        let has_choices =
-            |it: &Expected| !it.alternatives.is_empty() || it.elements().any(|it| it.is_open());
+        let has_choices = |it: &Expected| !it.alternatives.is_empty() || it.has_open_elements();
         Ok(Computed {
             outputs: expected.iter().map(Expected::to_tensor).collect(),
             is_rounded: expected.iter().any(|it| !it.exact),

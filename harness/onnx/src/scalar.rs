@@ -12,23 +12,36 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    #[inline]
+    #[inline(always)]
     pub fn from_bits(dtype: DType, bits: u64) -> Self {
-        match (dtype, dtype.float_format()) {
-            (DType::F32, _) => Self::Float(f32::from_bits(bits as u32).into()),
-            (_, Some(format)) => Self::Float(format.decode(bits)),
-            (_, None) => Self::Int(dtype.integer_from_bits(bits)),
+        match dtype {
+            DType::F32 => Self::Float(f32::from_bits(bits as u32).into()),
+            DType::F64 if !f64::from_bits(bits).is_nan() => Self::Float(f64::from_bits(bits)),
+            _ => Self::decoded(dtype, bits),
+        }
+    }
+
+    /// Apart from the processor's own types, so that those stay small enough to go into a loop.
+    fn decoded(dtype: DType, bits: u64) -> Self {
+        match dtype.float_format() {
+            Some(format) => Self::Float(format.decode(bits)),
+            None => Self::Int(dtype.integer_from_bits(bits)),
         }
     }
 
     /// The pattern in `dtype`. Floats round to nearest; a float stored as an integer is truncated;
     /// integers wrap.
-    #[inline]
+    #[inline(always)]
     pub fn to_bits(self, dtype: DType) -> u64 {
+        match (self, dtype) {
+            (Self::Float(x), DType::F32) if !x.is_nan() => (x as f32).to_bits().into(),
+            (Self::Float(x), DType::F64) if !x.is_nan() => x.to_bits(),
+            _ => self.encoded(dtype),
+        }
+    }
+
+    fn encoded(self, dtype: DType) -> u64 {
         match (self, dtype.float_format()) {
-            (Self::Float(x), _) if dtype == DType::F32 && !x.is_nan() => {
-                (x as f32).to_bits().into()
-            }
             (Self::Float(x), Some(format)) => format.encode(x),
             (Self::Int(n), Some(format)) => format.encode(format.round_integer(n)),
             _ if dtype == DType::Bool => u64::from(self.to_f64() != 0.0),

@@ -138,7 +138,15 @@ impl Tensor {
         if dtype == self.dtype {
             return self.clone();
         }
-        Self { shape: self.shape.clone(), ..Self::vector(dtype, self.values()) }
+        let vector = match self.dtype {
+            // All that the reference computes passes through here.
+            DType::F64 => {
+                let words = self.data.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+                Self::vector(dtype, words.map(|bits| Scalar::from_bits(DType::F64, bits)))
+            }
+            _ => Self::vector(dtype, self.values()),
+        };
+        Self { shape: self.shape.clone(), ..vector }
     }
 
     /// Axis `i` of the result is axis `order[i]` of this tensor.

@@ -17,12 +17,10 @@ pub(crate) fn expected(
     let dtype = value.dtype();
     let (values, mut bounds, mut exact) = match value.as_stored() {
         Some(tensor) => (tensor.clone(), Vec::new(), true),
-        None => {
-            let unrounded = if dtype.is_float() { DType::F64 } else { dtype };
-            let values = Tensor::vector(unrounded, value.iter().map(|element| element.scalar()));
-            let exact = value.iter().all(|element| element.is_open() || !element.is_rounded());
-            (values, value.iter().map(|element| element.bound()).collect(), exact)
-        }
+        None => match value.as_computed() {
+            Some(elements) => parts(dtype, elements.iter().copied()),
+            None => parts(dtype, value.iter()),
+        },
     };
     let others = value.choices().iter().map(|(_, choice)| choice.count() - 1);
     let mut alternatives = Vec::with_capacity(others.sum());
@@ -39,4 +37,16 @@ pub(crate) fn expected(
     (expected.working, expected.exact) = (Working::of(dtype, errors).dtype, exact);
     expected.alternatives = alternatives;
     expected
+}
+
+/// The unrounded values, their bounds unless all are zero, and whether no rounding lies behind them.
+fn parts(dtype: DType, elements: impl Iterator<Item = Num> + Clone) -> (Tensor, Vec<f64>, bool) {
+    let values = match dtype.is_float() {
+        true => Tensor::vector(DType::F64, elements.clone().map(Num::value)),
+        false => Tensor::vector(dtype, elements.clone().map(Num::scalar)),
+    };
+    let exact = elements.clone().all(|element| element.is_open() || !element.is_rounded());
+    let bounds = elements.map(Num::bound);
+    let has_bounds = bounds.clone().any(|bound| bound != 0.0);
+    (values, if has_bounds { bounds.collect() } else { Vec::new() }, exact)
 }

@@ -329,6 +329,11 @@ impl Value {
         }
     }
 
+    /// The elements, if they are held as they were computed.
+    pub fn as_computed(&self) -> Option<&[Num]> {
+        if let Store::Computed(elements) = &self.store { Some(elements) } else { None }
+    }
+
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         require!(
             opgauge_onnx::element_count(shape)? == self.len(),

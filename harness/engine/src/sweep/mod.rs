@@ -31,8 +31,8 @@ use crate::out_dir::{RUN_SIGNATURE, refuse_foreign};
 use crate::semaphore::Semaphore;
 use crate::{Checked, Obstacle, Settings, Target, resume};
 
-/// A megabyte of f32: large enough to hide the cost of a message, small enough to stay in cache.
-const CHUNK: u64 = 1 << 18;
+/// Large enough to hide the cost of a message, and small enough to stay in the shared cache.
+const CHUNK: u64 = 1 << 20;
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

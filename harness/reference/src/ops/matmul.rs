@@ -27,15 +27,20 @@ pub(super) fn matmul(math: &Math, a: &Value, b: &Value) -> Result<Value> {
     let (rows, columns) = (rows.unwrap_or(1), columns.unwrap_or(1));
 
     let count = shape::checked_count(&shape)?;
-    let mut products = Vec::new();
+    let mut elements = Vec::new();
     for index in shape::indices(&batch).take(count) {
         let a_start = shape::broadcast_offset(a_batch, &index) * rows * depth;
         let b_start = shape::broadcast_offset(b_batch, &index) * depth * columns;
-        products.push(math.matrix_product(
+        let product = math.matrix_product(
             Matrix { rows, columns: depth, at: &|row, k| a.get(a_start + row * depth + k) },
             Matrix { rows: depth, columns, at: &|k, column| b.get(b_start + k * columns + column) },
-        ));
+        );
+        if elements.is_empty() {
+            elements = product;
+            elements.reserve_exact(count - elements.len());
+        } else {
+            elements.extend(product);
+        }
     }
-    let elements = if products.len() == 1 { products.swap_remove(0) } else { products.concat() };
     Value::new(a.dtype(), &shape, elements)
 }
