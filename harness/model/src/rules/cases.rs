@@ -10,9 +10,11 @@ use rayon::prelude::*;
 use super::Rule;
 pub(crate) use super::limits::Limits;
 use crate::edit::Replacement;
-use crate::{Error, Lab, Step, Walk};
+use crate::{Bench, Error, Lab, Step, Walk};
 
 const LARGEST_CASE: usize = 1 << 14;
+/// Such a case has this part of a model's timeout, since a toolchain may hang on several in a row.
+const TIMEOUT_DIVISOR: u32 = 4;
 
 /// One of an operator's cases, with a rule applied.
 pub(crate) struct Rewritten {
@@ -48,7 +50,7 @@ pub(crate) fn rewritten(
         // Where the operator stays, its faults under other settings are not the rule's.
         let alike = !rule.keeps_the_operator()
             || (sets_no_more_than(theirs.node, step.node) && !has_wide_settings(&theirs));
-        if !alike || kind(&theirs) != kind(step) {
+        if !alike || kind(&theirs) != kind(step) || (has_empty(&theirs) && !has_empty(step)) {
             return None;
         }
         let task = task(&theirs, &write(&theirs)?, profile)?;
@@ -82,6 +84,8 @@ pub(crate) fn on_backend(
     cases: &[Rewritten],
     lab: Lab,
 ) -> Result<Result<(Limits, usize), String>, Error> {
+    let timeout = lab.bench.timeout / TIMEOUT_DIVISOR;
+    let lab = Lab { bench: Bench { timeout, ..lab.bench }, ..lab };
     let checked =
         cases.par_iter().map(|case| lab.try_check(&case.task)).collect::<Result<Vec<_>, _>>()?;
     let (mut limits, mut answered) = (Limits::default(), Vec::new());
@@ -130,6 +134,10 @@ fn is_special(case: &Rewritten) -> bool {
 fn kind(step: &Step) -> (Option<DType>, bool) {
     let data = step.input(usize::from(step.node.op_type == "Where")).map(|it| &it.tensor);
     (data.map(Tensor::dtype), data.is_some_and(|it| it.is_empty() || it.shape().is_empty()))
+}
+
+fn has_empty(step: &Step) -> bool {
+    step.operands.iter().any(|operand| operand.tensor.is_empty())
 }
 
 /// Whether `case` sets only attributes that `node` sets, and its modes and flags alike.
