@@ -24,6 +24,10 @@ python_tools() {
     export PATH=$venv/bin:$PATH OPGAUGE_TEST_PYTHON=$venv/bin/python ORT_DISABLE_TELEMETRY=1
 }
 
+release_build() {
+    cargo build --quiet --locked --release -p opgauge -p opgauge-reference --bins --examples
+}
+
 # smoke SPEC: installs a toolchain, runs its smoke tier, and then its own tests if it has any.
 smoke() {
     local name=${1%%[@:]*}

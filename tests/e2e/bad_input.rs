@@ -11,7 +11,7 @@ use opgauge_onnx::proto::{
 use opgauge_onnx::{DType, Tensor, folder};
 
 use crate::net::Net;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, binary};
 
 impl Sandbox {
     /// Runs with 1 GB of data and 30 s of processor time.
@@ -25,9 +25,7 @@ impl Sandbox {
     pub fn run_within(&self, kib: u64, seconds: u64, status: i32, arguments: &str) -> String {
         let capped = format!(r#"ulimit -d {kib}; ulimit -t {seconds}; exec "$0" "$@""#);
         let mut command = Command::new("sh");
-        command
-            .args(["-c", &capped, env!("CARGO_BIN_EXE_opgauge")])
-            .args(arguments.split_whitespace());
+        command.args(["-c", &capped]).arg(binary()).args(arguments.split_whitespace());
         command.current_dir(self.path("")).env("RAYON_NUM_THREADS", "2");
         let output = command.output().unwrap();
         let printed = String::from_utf8_lossy(&output.stderr).into_owned();

@@ -7,6 +7,11 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// The program under test. Another build, such as the release or one for aarch64, can take its place.
+pub fn binary() -> PathBuf {
+    std::env::var_os("OPGAUGE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_opgauge").into()).into()
+}
+
 /// A working folder whose path has a space and Chinese characters, as users' paths do.
 pub struct Sandbox(TempDir);
 
@@ -36,9 +41,7 @@ impl Sandbox {
 
     /// The binary with these space-separated arguments, and with no toolchain installed.
     pub fn command(&self, arguments: &str) -> Command {
-        // Another build of it, such as one for aarch64, can take its place.
-        let other = std::env::var_os("OPGAUGE_TEST_BINARY");
-        let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_opgauge").into()));
+        let mut command = Command::new(binary());
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.env("OPGAUGE_HOME", self.path("home"));
         command

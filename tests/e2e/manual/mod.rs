@@ -4,7 +4,6 @@
 mod page;
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use opgauge_engine::Profile;
@@ -12,14 +11,13 @@ use opgauge_results::Baseline;
 use opgauge_runners::Backend;
 
 use crate::net::transformer;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, binary};
 use page::{Block, Page, root};
 
 /// Runs a line of bash in the page's folder, and gives its exit status and all that it printed.
 fn bash(sandbox: &Sandbox, line: &str, is_nightly: bool) -> (Option<i32>, String) {
-    let binary = Path::new(env!("CARGO_BIN_EXE_opgauge")).parent().unwrap();
     let path = std::env::var_os("PATH").unwrap();
-    let folders = [sandbox.path("bin"), binary.to_owned()];
+    let folders = [sandbox.path("bin"), binary().parent().unwrap().to_owned()];
     let path = std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&path)));
     let mut command = Command::new("bash");
     command.args(["-eo", "pipefail", "-c", &format!("exec 2>&1\n{line}")]);
