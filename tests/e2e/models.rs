@@ -2,7 +2,7 @@
 //! at the largest k, Equal takes no bools, and a constant less a Conv is folded with the wrong sign.
 
 use opgauge_onnx::proto::AttributeValue::{self, Graph, Ints};
-use opgauge_onnx::proto::{FunctionProto, NodeProto, OperatorSetIdProto};
+use opgauge_onnx::proto::{FunctionProto, NodeProto, OperatorSetIdProto, ValueInfoProto};
 use opgauge_onnx::{DType, Tensor, npy};
 use serde_json::json;
 
@@ -109,6 +109,25 @@ fn one_audit_names_every_blocker_in_subgraphs_and_functions_and_past_a_custom_op
         (left.as_array().unwrap().len(), &left[0]["nodes"]),
         (1, &json!(["secret/Mystery_0"]))
     );
+}
+
+#[test]
+fn no_node_is_blamed_for_a_backend_that_is_only_slow() {
+    let sandbox = Sandbox::new();
+    sandbox.echo_backend(
+        r#"[ $(grep -ao 'Relu_._out' "$3"/*.onnx | sort -u | wc -l) -gt 3 ] && sleep 600"#,
+    );
+    let mut net = Net::default();
+    let x = net.input("x", DType::F32, &["2"]);
+    let y = (0..6).fold(x, |x, _| net.op("Relu", &[&x]));
+    let mut model = net.finish(&[], 13);
+    model.graph.output.push(ValueInfoProto::new(y, DType::F32, &[2]));
+    sandbox.save("model.onnx", &model);
+    sandbox.write("x.npy", npy::encode(&Tensor::vector(DType::F32, [1, 2])).unwrap());
+    sandbox.expect(0, "model audit model.onnx --backend echo.toml --inputs x.npy --timeout 4");
+    let blockers = &sandbox.json("opgauge-out/audit.json")["blockers"];
+    assert_eq!((&blockers[0]["nodes"], &blockers[1]), (&json!([]), &json!(null)), "{blockers}");
+    assert!(blockers[0]["message"].as_str().unwrap().contains("--timeout"), "{blockers}");
 }
 
 #[test]

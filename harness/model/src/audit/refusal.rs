@@ -6,10 +6,11 @@
 use std::collections::{HashMap, HashSet};
 
 use opgauge_onnx::proto::{NodeProto, TensorProto, ValueInfoProto};
+use opgauge_results::Status;
 use opgauge_results::audit::Finding;
 
 use super::probe::{Suspect, kind, suspects};
-use super::{Diagnosis, Found, header};
+use super::{Cause, Diagnosis, Found, header};
 use crate::blame::narrow::narrow;
 use crate::edit::{Edits, Replacement, feed_instead};
 use crate::pass::visit;
@@ -61,6 +62,16 @@ pub(super) fn causes(
             diagnosis.found.push(header::sizes(&base, &failure.0));
             base = base.with_fixed_inputs();
             continue;
+        }
+        // Halving would blame whichever nodes together take too long.
+        if failure.0.status == Status::Timeout {
+            let message = format!(
+                "{}, but no node hangs by itself. The backend may only be slow: try a longer --timeout",
+                failure.0.message.as_deref().unwrap_or_default()
+            );
+            diagnosis.remark(unsure);
+            diagnosis.found.push(Found::of_the_model(Cause::Unknown, &failure.0, message));
+            return Ok(None);
         }
         // Cutting nodes out can itself spoil a model. A repair takes them out more gently.
         if !thorough && !unsure.is_empty() {
