@@ -35,6 +35,20 @@ fn layers_blames_nothing_in_a_sound_transformer_and_only_the_node_at_fault_in_an
     assert!(error("isolated") < 1e-6 && error("accumulated") > 1e-3, "{last}");
 }
 
+#[test]
+fn layers_judges_a_node_whose_result_is_read_only_for_its_size() {
+    let mut net = Net::default();
+    let x = net.input("x", DType::F32, &["8"]);
+    let measured = net.op("Sin", &[&x]);
+    let shape = net.op("Shape", &[&measured]);
+    let y = net.op("Reshape", &[&x, &shape]);
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    sandbox.expect(0, "model layers model.onnx --backend reference");
+    let first = &sandbox.json("opgauge-out/layers.json")["nodes"][0];
+    assert_eq!((&first["op"], &first["status"]), (&json!("Sin"), &json!("pass")));
+}
+
 /// Values near 1000 fit f16, and their squares do not.
 #[test]
 fn rounding_to_f16_finds_the_first_overflow_and_does_not_blame_the_mask() {

@@ -10,10 +10,12 @@ pub(crate) type Marks<'a> = HashSet<&'a str>;
 /// A longer run of light nodes is cut, so that two faults in it stay apart.
 const LONGEST_UNIT: usize = 24;
 
-/// Every value, but for those inside a group of dequantisers, an operator and its quantiser.
+/// Every value that is read, if only for its size, but for those inside a group of dequantisers, an
+/// operator and its quantiser.
 pub(crate) fn fine<'a>(trace: &Trace<'a>) -> Marks<'a> {
-    values(trace)
-        .filter(|&(index, name)| !is_inside_a_group(trace, index, name))
+    let read: HashSet<_> = trace.graph().node.iter().flat_map(|node| node.reads()).collect();
+    results(trace)
+        .filter(|&(index, name)| read.contains(name) && !is_inside_a_group(trace, index, name))
         .map(|it| it.1)
         .collect()
 }
@@ -67,10 +69,14 @@ pub(super) fn by_kind<'a>(trace: &Trace<'a>, marks: &Marks<'a>) -> Vec<Vec<&'a s
     kinds.into_values().collect()
 }
 
+/// The results whose elements some node reads.
 fn values<'a>(trace: &Trace<'a>) -> impl Iterator<Item = (usize, &'a str)> {
+    results(trace).filter(|(_, name)| !trace.readers(name).is_empty())
+}
+
+fn results<'a>(trace: &Trace<'a>) -> impl Iterator<Item = (usize, &'a str)> {
     let outputs = |index| trace.node(index).output.iter().map(move |name| (index, name.as_str()));
-    let is_used = |name: &str| !trace.readers(name).is_empty() && trace.form(name).is_some();
-    trace.data_nodes().flat_map(outputs).filter(move |(_, name)| is_used(name))
+    trace.data_nodes().flat_map(outputs).filter(|(_, name)| trace.form(name).is_some())
 }
 
 fn is_inside_a_group(trace: &Trace, index: usize, name: &str) -> bool {
