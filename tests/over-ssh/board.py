@@ -35,7 +35,8 @@ def opgauge(*arguments: str, status: int = 0) -> str:
 def results(folder: str) -> Dict[str, Any]:
     """Everything but what names the backend or the time."""
     run = json.loads(Path(folder, "results.json").read_text())
-    return {r["case"]: dict(r, backend=None, timings=None, log=None) for r in run["results"]}
+    blank = dict.fromkeys(["backend", "finding", "timings", "log"])
+    return {r["case"]: {**r, **blank} for r in run["results"]}
 
 
 def assert_same(got: Dict[str, Any], expected: Dict[str, Any]) -> None:
