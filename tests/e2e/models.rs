@@ -60,6 +60,22 @@ fn rounding_to_f16_finds_the_first_overflow_and_does_not_blame_the_mask() {
     assert!(sandbox.json("bf16/layers.json")["first_culprit"].is_null());
 }
 
+/// f16 has no 2049, and 2048 is not the number of elements.
+#[test]
+fn a_model_is_wrong_in_f16_if_rounding_spoils_a_size() {
+    let mut net = Net::default();
+    let [x, size] = [("x", "2049"), ("size", "1")].map(|it| net.input(it.0, DType::F32, &[it.1]));
+    let to = [("to", AttributeValue::Int(DType::I64.code().into()))];
+    let shape = net.op_with("Cast", &[&size], &to);
+    let y = net.op("Reshape", &[&x, &shape]);
+    let sandbox = Sandbox::new();
+    sandbox.save("model.onnx", &net.finish(&[(&y, DType::F32)], 13));
+    sandbox.write("size.npy", npy::encode(&Tensor::vector(DType::F32, [2049])).unwrap());
+    let printed = sandbox.expect(0, "model layers model.onnx --as f16 --inputs size.npy").stdout;
+    assert!(printed.starts_with("wrong") && printed.contains("does not run"), "{printed}");
+    assert_eq!(sandbox.json("opgauge-out/layers.json")["nodes"][1]["status"], "inconclusive");
+}
+
 #[test]
 fn one_audit_names_every_blocker_in_subgraphs_and_functions_and_past_a_custom_operator() {
     let mut net = Net::default();

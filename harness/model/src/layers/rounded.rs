@@ -4,6 +4,7 @@
 
 use opgauge_judge::{Criteria, Expected, Limit, Verdict, judge};
 use opgauge_onnx::{DType, FloatFormat, Tensor};
+use opgauge_reference::Error::Invalid;
 use opgauge_results::audit::Finding;
 use opgauge_results::layers::Layers;
 use opgauge_results::real::Real;
@@ -16,7 +17,7 @@ use crate::deviation::{between, largest, mapped, of_worst, reals};
 use crate::error::was_stopped;
 use crate::pass::{self, Halt};
 use crate::trace::Trace;
-use crate::{Dependence, Error, Piece, Step, Subject, Walk, Watch};
+use crate::{Dependence, Error, Gap, Piece, Step, Subject, Walk, Watch};
 
 /// A node loses more than this share of its output only through the range of the type.
 const LOSS: f64 = 1.0 / 32.0;
@@ -42,7 +43,14 @@ fn measure(
     let piece = |inputs: &_| Piece { model: model.clone(), inputs: Clone::clone(inputs) };
     let answers = standard.samples.iter().map(|inputs| device.run(&piece(inputs), watch));
     let answers = answers.collect::<Result<Vec<_>, _>>()?;
-    let failure = Finding::new(Verdict::SKIPPED, format!("the reference cannot run it in {dtype}"));
+    let failure = match answers.iter().find_map(|answer| answer.as_ref().err()) {
+        // The true model is valid, so rounding has changed some size or index.
+        Some(gap @ Gap::Reference(Invalid(_))) if standard.expectations.is_ok() => {
+            Finding::new(Verdict::WRONG, format!("in {dtype} it does not run: {gap}"))
+        }
+        _ => Finding::new(Verdict::SKIPPED, format!("the reference cannot run it in {dtype}")),
+    };
+    let answers: Vec<_> = answers.into_iter().map(Result::ok).collect();
     let sample = standard.rule(check, &answers, &failure, None, watch)?;
     let is_wrong = check.finding.status.is_failure();
 
@@ -61,6 +69,9 @@ fn measure(
             "a mask lies beyond {dtype}, and was clamped to its range, as converters do"
         ));
     }
+    // Other inputs may make an overflow matter, so the first is named even if these outputs survive it.
+    let first = layers.nodes.iter().find(|row| row.status.is_failure()).map(|row| row.name.clone());
+    layers.first_culprit.clone_from(&first);
     let Some((expectation, answer)) = standard.expectation(sample).zip(answers[sample].as_ref())
     else {
         return Ok(());
@@ -77,9 +88,7 @@ fn measure(
         }
         accuse(layers, &blame::ranked(faults, &effects)?);
     }
-    // Other inputs may make an overflow matter, so the first is named even if these outputs survive it.
-    let first = layers.nodes.iter().find(|row| row.status.is_failure());
-    layers.first_culprit = first.map(|row| row.name.clone()).or(layers.first_culprit.take());
+    layers.first_culprit = first.or(layers.first_culprit.take());
     Ok(())
 }
 
@@ -100,7 +109,7 @@ impl Device {
         Self { dtype, format: dtype.float_format().unwrap_or(&FloatFormat::F64) }
     }
 
-    fn run(&self, piece: &Piece, watch: Watch) -> Result<Option<Vec<Tensor>>, Error> {
+    fn run(&self, piece: &Piece, watch: Watch) -> Result<Result<Vec<Tensor>, Gap>, Error> {
         (watch.say)(&format!("running the model in {}", self.dtype));
         let outputs = pass::run_with(Walk::new(&piece.model, &piece.inputs), watch, &mut |step| {
             // Converters fold the other nodes at full precision, and round them when they are read.
@@ -108,7 +117,8 @@ impl Device {
         });
         match outputs {
             Err(Halt::Stopped) => Err(Error::Stopped),
-            outputs => Ok(outputs.ok()),
+            Err(Halt::Gap(gap)) => Ok(Err(gap)),
+            Ok(outputs) => Ok(Ok(outputs)),
         }
     }
 
@@ -155,6 +165,10 @@ impl Device {
             (self.dtype, visited.seen.iter().flatten().cloned().collect());
         let own = match visited.local {
             Ok(own) => own,
+            Err(gap @ Gap::Reference(Invalid(_))) if !visited.truth.is_empty() => {
+                let message = format!("its inputs have already gone wrong in {dtype}: {gap}");
+                return (Verdict::INCONCLUSIVE, Some(message));
+            }
             Err(gap) => {
                 return (Verdict::SKIPPED, Some(format!("{gap}; later nodes are fed a stand-in")));
             }
