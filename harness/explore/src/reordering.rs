@@ -32,9 +32,6 @@ fn is_algebraic(node: &NodeProto) -> bool {
 
 /// The judge's verdict once there is room to reorder, unless it is still a failure.
 pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option<Status> {
-    if has_no_sure_shape(seen) {
-        return Some(Status::Inconclusive);
-    }
     if seen.result.missed == 0 || !sample.nodes().into_iter().any(is_algebraic) {
         return None;
     }
@@ -51,16 +48,6 @@ pub(crate) fn excused(sample: &Sample, seen: &Seen, profile: &Profile) -> Option
     reals.iter().for_each(|(name, dtype)| round_again(&mut model.graph, name, *dtype));
     let check = Check::new(&Case::new("reordered", model, flat.sets), profile, Expect::Reference);
     Some(*check.ok()?.judge(&seen.outcome).status).filter(|status| !status.is_failure())
-}
-
-/// The reference leaves a whole output open if a rounding can change its shape, as it can NonZero's.
-fn has_no_sure_shape(seen: &Seen) -> bool {
-    let sets = seen.check.iter().flat_map(|check| check.expected()).enumerate();
-    let pairs =
-        sets.flat_map(|(set, all)| all.iter().zip(seen.outcome.answer(set).unwrap_or_default()));
-    let mut misshapen = pairs.filter(|(want, got)| want.shape != got.shape()).peekable();
-    misshapen.peek().is_some()
-        && misshapen.all(|(want, _)| !want.is_empty() && want.elements().all(|it| it.is_open()))
 }
 
 /// Makes the algebraic readers of a value read it times a constant and over that constant.

@@ -28,6 +28,10 @@ pub fn judge<'a>(
         return Judgement { verdict: Verdict::WRONG, reason: Some(misfit), outputs: Vec::new() };
     }
     let pairs = expected.iter().zip(got);
+    if let Some((want, _)) = pairs.clone().find(|(want, got)| want.shape != got.shape()) {
+        let reason = Some(format!("the shape of output {} depends on a rounding", want.name));
+        return Judgement { verdict: Verdict::INCONCLUSIVE, reason, outputs: Vec::new() };
+    }
     let outputs: Vec<_> = pairs.map(|(want, got)| Comparison::new(want, got, criteria)).collect();
     let (verdict, reason) = conclude(&outputs, criteria);
     Judgement { verdict, reason, outputs }
@@ -40,7 +44,7 @@ impl Judgement<'_> {
     }
 }
 
-/// What keeps the outputs from being compared at all.
+/// What is wrong with the outputs, and keeps them from being compared at all.
 fn misfit(expected: &[Expected], got: &[Tensor]) -> Option<String> {
     // What follows a container of another length cannot be paired.
     let mut lengths = expected.iter().zip(got).filter(|(expected, _)| expected.opens.is_some());
@@ -54,7 +58,7 @@ fn misfit(expected: &[Expected], got: &[Tensor]) -> Option<String> {
     }
     expected.iter().zip(got).find_map(|(expected, got)| {
         let name = &expected.name;
-        if expected.shape != got.shape() {
+        if expected.shape != got.shape() && !expected.open_shape {
             Some(format!("output {name} has shape {:?}, not {:?}", got.shape(), expected.shape))
         } else if expected.dtype != got.dtype() {
             Some(format!("output {name} has type {}, not {}", got.dtype(), expected.dtype))

@@ -12,6 +12,8 @@ pub struct Expected {
     /// The type that the work is assumed to be done in; narrower than `dtype` under some models.
     pub working: DType,
     pub shape: Vec<usize>,
+    /// A rounding can change the sizes, as it can those of NonZero's output.
+    pub open_shape: bool,
     /// No rounding lies behind any element, so none can be nearly right.
     pub exact: bool,
     /// Elements come from sums or several inexact steps, so one may be small through cancellation.
@@ -62,6 +64,7 @@ impl Expected {
             dtype,
             working: dtype,
             shape: shape.to_vec(),
+            open_shape: false,
             exact: false,
             compound: false,
             elementwise: false,

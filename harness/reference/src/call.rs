@@ -166,6 +166,22 @@ impl<'a> Call<'a> {
         if integers.is_in_steps() { self.carry(integers) } else { Ok(integers) }
     }
 
+    /// For a test of equality: the inputs, bounded by how far earlier errors have carried them.
+    /// `None` where the inputs themselves are to be tested.
+    pub fn reaches(&self) -> Result<Option<Vec<Value>>> {
+        let output = self.node.output.first().map_or("", String::as_str);
+        self.scope.reaches(output, &self.inputs_from(0)?)
+    }
+
+    /// The first input, with an element moved to one of `points` if earlier errors reach it.
+    pub fn input_drawn_to(&self, points: &[Num]) -> Result<Value> {
+        let x = self.input(0)?;
+        let Some(reaches) = self.reaches()? else { return Ok(x.clone()) };
+        Value::zip(x.dtype(), [x, &reaches[0]], |[x, reach]| {
+            points.iter().find(|&&point| reach.may_meet(point)).map_or(x, |point| point.after(x))
+        })
+    }
+
     /// The type in which tensors of `dtype` are worked on.
     pub fn working(&self, dtype: DType) -> Working {
         Working::of(dtype, self.math.model)

@@ -57,8 +57,8 @@ pub(crate) fn with_call(
     inputs: Vec<Option<Tensor>>,
     work: impl FnOnce(&Call) -> Result<()>,
 ) -> Result<()> {
-    let (model, errors, steady, reader) = Default::default();
-    let (math, evaluation) = (&Math::new(&errors), &Evaluation::nominal(&steady, &reader));
+    let (model, errors, shared, reader) = Default::default();
+    let (math, evaluation) = (&Math::new(&errors), &Evaluation::nominal(&shared, &reader));
     let (model, values) = (&model, HashMap::new());
     let scope = Scope { model, math, evaluation, opset: None, depth: 0, outer: None, values };
     let inputs = inputs.into_iter().map(|input| Some(Value::stored(input?, &errors)));
@@ -94,6 +94,10 @@ impl<'a> Scope<'a> {
             }
             _ => self.evaluation.carry(value),
         }
+    }
+
+    pub fn reaches(&self, output: &str, operands: &[&Value]) -> Result<Option<Vec<Value>>> {
+        if self.math.model.bounds { self.evaluation.reaches(output, operands) } else { Ok(None) }
     }
 
     /// Whether [`Self::carry`] may change a value.

@@ -34,22 +34,23 @@ pub(crate) fn outputs(
     reader: &Reader,
 ) -> Result<Vec<Expected>> {
     let math = Math::new(errors);
-    let steady = Mutex::default();
-    let nominal = Evaluation::nominal(&steady, reader);
+    let shared = Shared::default();
+    let nominal = Evaluation::nominal(&shared, reader);
     let flat = interpreter::run(model, inputs, &math, &nominal)?;
     let values: Vec<_> = flat.iter().map(|output| output.value.clone()).collect();
     let _memory = memory::reserve(values.iter().map(Value::len).sum::<usize>() * OUTPUT_BYTES)?;
     let propagated = nominal.carried_error.into_inner();
     let requantized = nominal.carried_steps.into_inner();
     let mut spreads = vec![Vec::new(); values.len()];
+    let mut open_shapes = vec![false; values.len()];
     if propagated {
         for draws in [Draws::PerElement, Draws::PerStep] {
             let rerun = |index| {
-                let evaluation = Evaluation::new(draws, index, &steady, reader);
+                let evaluation = Evaluation::new(draws, index, &shared, reader);
                 let flat = interpreter::run(model, inputs, &math, &evaluation)?;
                 Ok(flat.into_iter().map(|output| output.value).collect())
             };
-            let group = group_spreads(&values, requantized, rerun)?;
+            let group = group_spreads(&values, requantized, &mut open_shapes, rerun)?;
             for (spread, group) in spreads.iter_mut().zip(group) {
                 spread.resize(group.len(), 0.0f64);
                 spread.iter_mut().zip(group).for_each(|(spread, new)| *spread = spread.max(new));
@@ -59,12 +60,13 @@ pub(crate) fn outputs(
     let elementwise = model.graph.node.iter().all(|node| ops::is_elementwise(&node.operator()))
         && model.graph.initializer.iter().flat_map(|weights| &weights.dims).all(|&dim| dim == 1);
     let outputs =
-        flat.into_iter().zip(spreads).map(|(Output { declared, name, value, opens }, spread)| {
+        flat.into_iter().zip(spreads).zip(open_shapes).map(|((output, spread), open_shape)| {
+            let Output { declared, name, value, opens } = output;
             let producer =
                 model.graph.node.iter().find(|node| node.output.contains(&declared.name));
             let range = producer.and_then(|node| ops::find(&node.operator())?.range.clone());
             let mut expected = output::expected(&name, &value, errors, &spread);
-            expected.opens = opens;
+            (expected.opens, expected.open_shape) = (opens, open_shape);
             expected.requantized = requantized;
             expected.compound = propagated || math.has_summed();
             expected.elementwise = elementwise;
@@ -75,13 +77,14 @@ pub(crate) fn outputs(
 }
 
 /// For each output and element, the bound that one group of reruns gives. It is infinite where a
-/// rerun gives another kind of answer, or none.
+/// rerun gives another kind of answer, or none. `open_shapes` marks those whose shape changed.
 ///
 /// Rounding to codes turns a small deviation into a rare jump of a whole step. That inflates the
 /// RMS but keeps the mean, so the mean is taken of a graph that is `requantized`.
 fn group_spreads(
     nominal: &[Value],
     requantized: bool,
+    open_shapes: &mut [bool],
     rerun: impl Fn(usize) -> Result<Vec<Value>>,
 ) -> Result<Vec<Vec<f64>>> {
     let add = |spread: &mut f64, distance: f64| match requantized {
@@ -97,6 +100,7 @@ fn group_spreads(
         for (position, (value, spreads)) in nominal.iter().zip(&mut spreads).enumerate() {
             let Some(other) = outputs.get(position).filter(|other| other.shape() == value.shape())
             else {
+                open_shapes[position] = true;
                 spreads.fill(f64::INFINITY);
                 continue;
             };
@@ -166,6 +170,15 @@ enum Draws {
     PerStep,
 }
 
+/// What the nominal run leaves for the reruns.
+#[derive(Default)]
+pub(crate) struct Shared {
+    /// The outputs of the nodes that no draw reaches, by index.
+    steady: Mutex<HashMap<usize, Vec<Value>>>,
+    /// The inexact operands of tests for equality, by step and by the node's output.
+    tested: Mutex<HashMap<(u64, String), Vec<Value>>>,
+}
+
 /// One run of the model. Its draws depend only on its index and on the order of its steps.
 pub(crate) struct Evaluation<'a> {
     draws: Draws,
@@ -175,22 +188,16 @@ pub(crate) struct Evaluation<'a> {
     carried_error: AtomicBool,
     carried_steps: AtomicBool,
     pub reader: &'a Reader<'a>,
-    /// The outputs of the nodes that no draw reaches, by index, which all runs share.
-    steady: &'a Mutex<HashMap<usize, Vec<Value>>>,
+    shared: &'a Shared,
 }
 
 impl<'a> Evaluation<'a> {
     /// The run that keeps every value true.
-    pub fn nominal(steady: &'a Mutex<HashMap<usize, Vec<Value>>>, reader: &'a Reader<'a>) -> Self {
-        Self::new(Draws::None, 0, steady, reader)
+    pub fn nominal(shared: &'a Shared, reader: &'a Reader<'a>) -> Self {
+        Self::new(Draws::None, 0, shared, reader)
     }
 
-    fn new(
-        draws: Draws,
-        index: usize,
-        steady: &'a Mutex<HashMap<usize, Vec<Value>>>,
-        reader: &'a Reader<'a>,
-    ) -> Self {
+    fn new(draws: Draws, index: usize, shared: &'a Shared, reader: &'a Reader<'a>) -> Self {
         Self {
             draws,
             index,
@@ -199,7 +206,7 @@ impl<'a> Evaluation<'a> {
             carried_error: AtomicBool::new(false),
             carried_steps: AtomicBool::new(false),
             reader,
-            steady,
+            shared,
         }
     }
 
@@ -211,7 +218,7 @@ impl<'a> Evaluation<'a> {
         index: usize,
         run: impl FnOnce() -> Result<Vec<Value>>,
     ) -> Result<(Vec<Value>, bool)> {
-        let steady = || self.steady.lock().unwrap_or_else(PoisonError::into_inner);
+        let steady = || self.shared.steady.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(outputs) = has_steady_operands.then(|| steady().get(&index).cloned()).flatten()
         {
             return Ok((outputs, true));
@@ -223,6 +230,32 @@ impl<'a> Evaluation<'a> {
             steady().insert(index, outputs.clone());
         }
         Ok((outputs, is_steady))
+    }
+
+    /// In a rerun, the true values of a node's inexact operands, each bounded by how far this run's
+    /// is from it. A draw all but never lands on a given number, as a backend's rounding does, so a
+    /// test for equality must ask what lies within this reach.
+    pub fn reaches(&self, output: &str, operands: &[&Value]) -> Result<Option<Vec<Value>>> {
+        let is_inexact = |it: &&Value| it.dtype().is_float() && it.iter().any(Num::is_rounded);
+        if !operands.iter().any(is_inexact) {
+            return Ok(None);
+        }
+        let key = (self.steps.load(Ordering::Relaxed), output.to_owned());
+        let mut tested = self.shared.tested.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Draws::None = self.draws {
+            tested.entry(key).or_insert_with(|| operands.iter().copied().cloned().collect());
+            return Ok(None);
+        }
+        let is_alike = |all: &&Vec<Value>| {
+            all.iter().map(Value::shape).eq(operands.iter().map(|it| it.shape()))
+        };
+        let Some(nominal) = tested.get(&key).filter(is_alike) else { return Ok(None) };
+        let reach = |[nominal, drawn]: [Num; 2]| match distance(nominal, drawn) {
+            drift if drift.is_finite() && !nominal.is_open() => nominal.allowing(drift),
+            _ => drawn,
+        };
+        let pairs = nominal.iter().zip(operands);
+        pairs.map(|(a, b)| Value::zip(b.dtype(), [a, b], reach).map(Some)).collect()
     }
 
     /// Counts one more run of a subgraph, and gives the count.

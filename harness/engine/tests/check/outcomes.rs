@@ -1,7 +1,7 @@
 //! What was not judged never counts as a pass, and never hides a wrong answer.
 
 use opgauge_engine::{Check, Expect, Profile};
-use opgauge_onnx::DType::{Bool, I32};
+use opgauge_onnx::DType::{Bool, I32, I64};
 use opgauge_onnx::proto::AttributeValue::Int;
 use opgauge_results::Status::{Inconclusive, Pass, Skipped, Unsupported, Wrong};
 use opgauge_runners::{Failure, FailureKind, Outcome};
@@ -30,6 +30,17 @@ fn an_output_that_is_wholly_open_keeps_the_others_from_passing() {
     let dropout = check(10, &[node("Dropout", "a", "y mask")], &[floats(&[1.0])]);
     let status = |y| result(&dropout, &[floats(&[y]), tensor(Bool, &[1], &[1.0])]).status;
     assert_eq!([status(1.0), status(2.0)], [Inconclusive, Wrong]);
+}
+
+#[test]
+fn another_shape_is_wrong_unless_a_rounding_can_give_it() {
+    // In f32, 0.1 × 10 is 1, though its true value is 1.000000015.
+    let nodes = [node("Mul", "a b", "p"), node("Sub", "p c", "d"), node("NonZero", "d", "y")];
+    let status = |c| {
+        let check = check(13, &nodes, &[floats(&[0.1]), floats(&[10.0]), floats(&[c])]);
+        result(&check, &[tensor(I64, &[1, 0], &[])]).status
+    };
+    assert_eq!([status(1.0), status(1.001)], [Inconclusive, Wrong]);
 }
 
 #[test]

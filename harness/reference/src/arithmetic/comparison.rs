@@ -24,6 +24,12 @@ impl Num {
         slack == f64::INFINITY || (slack > 0.0 && (a.value() - b.value()).abs() <= slack)
     }
 
+    /// Whether the two differ, but a backend might find them equal.
+    #[inline]
+    pub fn may_meet(self, other: Self) -> bool {
+        self.order(other).is_some_and(Ordering::is_ne) && self.is_near(other)
+    }
+
     /// A bool: whether the order of the two passes `test`, as in `a.compare(b, Ordering::is_lt)`.
     /// It is false if either is NaN, and has a bound of 1 if it could go either way.
     #[inline]

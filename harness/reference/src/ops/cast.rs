@@ -19,6 +19,7 @@ fn cast(call: &Call, to: DType) -> Result<Value> {
         input if input.dtype() == to => input.clone(),
         input if to == DType::String => text::spelt(call, input)?,
         input if input.dtype() == DType::String => text::parsed(call, input, to)?,
+        input if to == DType::Bool => call.input_drawn_to(&[call.number(input.dtype(), 0)])?,
         input => input.clone(),
     };
     if input.dtype() == to {

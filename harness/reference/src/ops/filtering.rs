@@ -33,9 +33,8 @@ fn true_offsets(x: &Value) -> Result<Vec<usize>> {
     Ok((0..x.len()).filter(|&offset| x.get(offset).is_true()).collect())
 }
 
-/// The input and its axis; with no `axis`, the input flattened.
-fn input_along_axis(call: &Call) -> Result<(Value, usize)> {
-    let x = call.input(0)?;
+/// An input and its axis; with no `axis`, the input flattened.
+fn along_axis(call: &Call, x: &Value) -> Result<(Value, usize)> {
     match call.optional_attribute("axis")? {
         Some(axis) => Ok((x.clone(), shape::axis(axis, x.rank())?)),
         None => Ok((x.reshape(&[x.len()])?, 0)),
@@ -43,7 +42,7 @@ fn input_along_axis(call: &Call) -> Result<(Value, usize)> {
 }
 
 fn compress(call: &Call) -> Result<Value> {
-    let ((x, axis), condition) = (input_along_axis(call)?, call.input(1)?);
+    let ((x, axis), condition) = (along_axis(call, call.input(0)?)?, call.input(1)?);
     condition.dims::<1>()?;
     let (kept, length) = (true_offsets(condition)?, x.shape()[axis]);
     require!(kept.iter().all(|&i| i < length), "the condition selects beyond {length} elements");
@@ -51,21 +50,25 @@ fn compress(call: &Call) -> Result<Value> {
 }
 
 fn non_zero(call: &Call) -> Result<Value> {
-    let x = call.input(0)?;
-    let (offsets, strides) = (true_offsets(x)?, shape::strides(x.shape()));
+    let x = call.input_drawn_to(&[call.number(call.input(0)?.dtype(), 0)])?;
+    let (offsets, strides) = (true_offsets(&x)?, shape::strides(x.shape()));
     Value::from_fn(DType::I64, &[x.rank(), offsets.len()], |index| {
         Num::int(offsets[index[1]] / strides[index[0]] % x.shape()[index[0]])
     })
 }
 
 fn unique(call: &Call) -> Result<Vec<Value>> {
-    let (x, axis) = input_along_axis(call)?;
+    let (x, axis) = along_axis(call, call.input(0)?)?;
     // The spec does not say whether one NaN equals another.
     check_decisive(&x, |element| element.is_open() || element.is_nan())?;
     let length = shape::checked_count(&[x.shape()[axis]])?;
     let others = (0..x.rank()).filter(|&other| other != axis);
     let order: Vec<_> = std::iter::once(axis).chain(others).collect();
     let elements: Vec<_> = x.transpose(&order)?.iter().collect();
+    let reaches: Vec<_> = match call.reaches()? {
+        Some(reaches) => along_axis(call, &reaches[0])?.0.transpose(&order)?.iter().collect(),
+        None => Vec::new(),
+    };
     let width = elements.len() / length.max(1);
     let compare = |&a: &usize, &b: &usize| {
         let pairs = elements[a * width..][..width].iter().zip(&elements[b * width..]);
@@ -77,7 +80,14 @@ fn unique(call: &Call) -> Result<Vec<Value>> {
     };
     let mut positions: Vec<_> = (0..length).collect();
     positions.sort_by(compare);
-    let mut groups: Vec<_> = positions.chunk_by(|a, b| compare(a, b).is_eq()).collect();
+    let may_meet = |a: usize, b: usize| {
+        let pairs = (0..width).map(|at| (reaches[a * width + at], reaches[b * width + at]));
+        let mut unequal = pairs.filter(|(a, b)| a.value() != b.value()).peekable();
+        unequal.peek().is_some() && unequal.all(|(a, b)| a.may_meet(b))
+    };
+    let is_same =
+        |a: &usize, b: &usize| compare(a, b).is_eq() || (!reaches.is_empty() && may_meet(*a, *b));
+    let mut groups: Vec<_> = positions.chunk_by(is_same).collect();
     if !call.attribute::<bool>("sorted")? {
         groups.sort_by_key(|group| group[0]);
     }

@@ -12,7 +12,7 @@ use crate::value::Value;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("And", |call| binary(call, |a, b| a.select(b, Num::bool(false)))),
-    op("Equal", |call| compare(call, Ordering::is_eq)),
+    op("Equal", equal),
     op("Greater", |call| compare(call, Ordering::is_gt)),
     op("GreaterOrEqual", |call| compare(call, Ordering::is_ge)),
     op("IsInf", is_inf),
@@ -31,6 +31,15 @@ fn not(x: Num) -> Num {
 
 fn compare(call: &Call, test: fn(Ordering) -> bool) -> Result<Value> {
     Value::zip(DType::Bool, [call.input(0)?, call.input(1)?], |[a, b]| a.compare(b, test))
+}
+
+fn equal(call: &Call) -> Result<Value> {
+    let Some(reaches) = call.reaches()? else { return compare(call, Ordering::is_eq) };
+    let operands = [call.input(0)?, call.input(1)?, &reaches[0], &reaches[1]];
+    Value::zip(DType::Bool, operands, |[a, b, near_a, near_b]| {
+        let drawn = a.compare(b, Ordering::is_eq);
+        if near_a.may_meet(near_b) { Num::bool(true).after(drawn) } else { drawn }
+    })
 }
 
 fn classify(call: &Call, test: impl Fn(f64) -> bool + Sync) -> Result<Value> {

@@ -67,7 +67,7 @@ fn encode(call: &Call) -> Result<Value> {
     };
     let (keys, values, default) =
         (call.stored(keys), call.stored(values), call.stored(default).single()?);
-    x.map(dtype, |x| {
+    call.input_drawn_to(&keys.iter().collect::<Vec<_>>())?.map(dtype, |x| {
         let is_same = |key: Num| key.scalar() == x.scalar() || (key.is_nan() && x.is_nan());
         let found = (0..keys.len()).rfind(|&at| is_same(keys.get(at)));
         found.map_or(default, |at| values.get(at)).open_if(x.bound() > 0.0)
@@ -86,6 +86,19 @@ struct Fork {
 enum Test {
     Against(Num, fn(Ordering) -> bool),
     Among(Vec<Num>),
+}
+
+impl Test {
+    /// The numbers that it tells from those on both sides of them.
+    fn points(&self) -> &[Num] {
+        match self {
+            Self::Against(split, test) if test(Ordering::Less) == test(Ordering::Greater) => {
+                std::slice::from_ref(split)
+            }
+            Self::Against(..) => &[],
+            Self::Among(set) => set,
+        }
+    }
 }
 
 fn forks(call: &Call) -> Result<Vec<Fork>> {
@@ -138,7 +151,9 @@ fn descend(forks: &[Fork], root: usize, row: &[Num]) -> Result<(usize, bool)> {
 }
 
 fn trees(call: &Call) -> Result<Value> {
-    let (math, x, forks) = (call.math, call.input(0)?, forks(call)?);
+    let (math, forks) = (call.math, forks(call)?);
+    let points: Vec<_> = forks.iter().flat_map(|fork| fork.test.points()).copied().collect();
+    let x = call.input_drawn_to(&points)?;
     let ([rows, features], width) = (x.dims()?, call.attribute::<usize>("n_targets")?);
     let roots: Vec<usize> = call.attribute("tree_roots")?;
     let targets: Vec<usize> = call.attribute("leaf_targetids")?;

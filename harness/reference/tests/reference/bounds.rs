@@ -1,8 +1,10 @@
 //! Bounds against the formulas that define them.
 
 use approx::assert_relative_eq;
+use opgauge_onnx::proto::AttributeValue::{self, Floats, Int, Ints};
+use opgauge_onnx::proto::{NodeProto, OperatorSetIdProto, TensorProto};
 use opgauge_onnx::{DType, power_of_two};
-use opgauge_reference::ErrorModel;
+use opgauge_reference::{ErrorModel, Expected};
 
 use crate::graph::{
     allowed, bounds, f32s, model, node, rounding_only, run, run_model, tensor, values,
@@ -77,6 +79,60 @@ fn a_step_within_reach_of_an_uncertain_value_may_fall_either_way() {
     let y = &run_model(&model(13, nodes, 2), &inputs, &rounding_only()).unwrap()[0];
     assert!(y.get(0).bound >= 1.0);
     assert_eq!(bounds(y)[1..], [0.0, 0.0]);
+}
+
+/// The output of `last`, which reads `a × b − c` as `d`, and a zero as `z`.
+fn after_a_product(dtype: DType, last: NodeProto, operands: [&[f64]; 3]) -> Expected {
+    let nodes = [node("Mul", "a b", "p"), node("Sub", "p c", "d"), node("Sub", "c c", "z"), last];
+    let mut model = model(21, nodes.into(), 3);
+    model.opset_import.push(OperatorSetIdProto { domain: "ai.onnx.ml".into(), version: 5 });
+    let inputs = operands.map(|values| tensor(dtype, &[values.len(), 1], values));
+    run_model(&model, &inputs, &rounding_only()).unwrap().remove(0)
+}
+
+#[test]
+fn a_value_may_round_to_the_very_number_that_it_is_tested_against() {
+    // (1 + 2⁻¹²)² lies 2⁻²⁴ above the first c, to which it rounds. The second is 4 ULP away.
+    let (x, c) = (1.0 + power_of_two(-12), 1.0 + power_of_two(-11));
+    assert_eq!(f64::from(x as f32 * x as f32), c);
+    let operands: [&[f64]; 3] = [&[x; 2], &[x; 2], &[c, c + power_of_two(-21)]];
+    let ml = |node| NodeProto { domain: "ai.onnx.ml".into(), ..node };
+    let encoder = node("LabelEncoder", "d", "y")
+        .with("keys_floats", Floats(vec![0.0]))
+        .with("values_int64s", Ints(vec![5]));
+    let list = |dtype, values: &[f64]| {
+        AttributeValue::Tensor(TensorProto::new("", &tensor(dtype, &[values.len()], values)).into())
+    };
+    let tree = node("TreeEnsemble", "d", "y")
+        .with("nodes_modes", list(DType::U8, &[4.0]))
+        .with("nodes_splits", list(DType::F32, &[0.0]))
+        .with("leaf_weights", list(DType::F32, &[1.0, 2.0]))
+        .with("leaf_targetids", Ints(vec![0, 0]))
+        .with("n_targets", Int(1));
+    let lists = ["nodes_trueleafs", "nodes_falseleafs", "nodes_truenodeids"].map(|it| (it, 1));
+    let zeros = ["nodes_featureids", "nodes_falsenodeids", "tree_roots"].map(|it| (it, 0));
+    let tree =
+        lists.into_iter().chain(zeros).fold(tree, |tree, (it, n)| tree.with(it, Ints(vec![n])));
+    let to_bool = node("Cast", "d", "y").with("to", Int(9));
+    for last in
+        [node("Equal", "d z", "y"), node("Equal", "c p", "y"), to_bool, ml(encoder), ml(tree)]
+    {
+        let bounds = bounds(&after_a_product(DType::F32, last.clone(), operands));
+        assert!(bounds[0] >= 1.0 && bounds[1] == 0.0, "{}: {bounds:?}", last.op_type);
+    }
+}
+
+#[test]
+fn a_shape_is_open_only_if_a_rounding_can_change_it() {
+    let is_open = |last, a: [f64; 2], b: [f64; 2], c| {
+        after_a_product(DType::F16, last, [&a, &b, &[c; 2]]).open_shape
+    };
+    // Of these two squares, 0.49989 and 0.50058, only the first rounds to 0.5.
+    let (near, far) = (1448.0 / 2048.0, 1449.0 / 2048.0);
+    assert!(is_open(node("NonZero", "d", "y"), [near, 1.0], [near, 1.0], 0.5));
+    assert!(!is_open(node("NonZero", "d", "y"), [far, 1.0], [far, 1.0], 0.5));
+    assert!(is_open(node("Unique", "p", "y"), [near, 0.5], [near, 1.0], 0.0));
+    assert!(!is_open(node("Unique", "p", "y"), [far, 0.5], [far, 1.0], 0.0));
 }
 
 #[test]
